@@ -1,0 +1,3 @@
+//! The `bsdnet` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! bsdnet on embassy-net-driver devices, behind the embedded networking traits.

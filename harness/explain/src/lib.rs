@@ -1,0 +1,1 @@
+//! Explains TCP stalls from bsdnet's trace, and writes captures and reports.

@@ -1,0 +1,1 @@
+//! Internal to bsdnet: workloads that run on any TCP, real or simulated.

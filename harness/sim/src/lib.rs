@@ -1,0 +1,1 @@
+//! bsdnet in virtual time: simulated hosts and links, a packetdrill runner, and experiments.

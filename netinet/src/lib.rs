@@ -1,0 +1,1 @@
+//! FreeBSD's TCP/IP stack as a library.

@@ -1,0 +1,12 @@
+//! The vocabulary that bsdnet's layers share, after FreeBSD's `sys/sys`.
+//!
+//! This crate is internal and has no stable API. Use the `bsdnet` crate.
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+
+pub mod errno;
+pub mod socket;
+pub mod time;
