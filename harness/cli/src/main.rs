@@ -1,3 +1,91 @@
 //! The `bsdnet` command.
 
-fn main() {}
+mod bench;
+mod drill;
+mod lab;
+mod options;
+mod serve;
+mod sim;
+mod sysctl;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+const EXAMPLES: &str = "\
+Examples:
+  bsdnet bench                             compare with this machine's kernel
+  bsdnet serve -- curl http://192.0.2.2/   fetch a page from the stack
+  bsdnet lab tbench-2001                   a famous stall, and its cure
+  bsdnet sysctl net.inet.tcp.delack        tunables and their meanings
+
+Exit status is 0 for success, 1 for a failed check or run, and 2 for wrong usage.
+RUST_LOG=debug shows the log.";
+
+/// FreeBSD's TCP/IP stack in Rust: run it, measure it, and ask it why.
+#[derive(Parser)]
+#[command(name = "bsdnet", version, after_help = EXAMPLES, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Compare the stack with the host kernel on the same work
+    Bench(Box<bench::Args>),
+    /// Run the stack's services on a TUN device, and a command beside them
+    Serve(Box<serve::Args>),
+    /// Reproduce famous TCP stalls and their cures in virtual time
+    Lab(Box<lab::Args>),
+    /// Run a workload over a simulated link of your own
+    Sim(Box<sim::Args>),
+    /// Run packetdrill scripts
+    Drill(Box<drill::Args>),
+    /// List the tunables with their values and meanings
+    Sysctl(sysctl::Args),
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
+}
+
+fn main() -> ExitCode {
+    end_quietly_on_closed_pipe();
+    env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("warn")).init();
+    run(Cli::parse().command).unwrap_or_else(|error| {
+        eprintln!("bsdnet: {error:#}");
+        if error.is::<options::Usage>() { ExitCode::from(2) } else { ExitCode::FAILURE }
+    })
+}
+
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Bench(args) => bench::run(*args),
+        Command::Serve(args) => serve::run(*args),
+        Command::Lab(args) => lab::run(*args),
+        Command::Sim(args) => sim::run(*args),
+        Command::Drill(args) => drill::run(*args),
+        Command::Sysctl(args) => sysctl::run(args),
+        Command::Completions { shell } => {
+            clap_complete::generate(shell, &mut Cli::command(), "bsdnet", &mut io::stdout());
+            Ok(ExitCode::SUCCESS)
+        }
+    }
+}
+
+/// Rust ignores SIGPIPE, which would turn `bsdnet sysctl | head` into a panic.
+fn end_quietly_on_closed_pipe() {
+    #[cfg(unix)]
+    // SAFETY: the default action runs no code of ours.
+    unsafe {
+        libc::signal(libc::SIGPIPE, libc::SIG_DFL);
+    }
+}
+
+#[test]
+fn the_arguments_are_consistent() {
+    Cli::command().debug_assert();
+}
