@@ -1,0 +1,212 @@
+//! pcapng captures in which each packet says why it was sent.
+
+use std::borrow::Cow;
+use std::io;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use bsdnet::trace::SendReason;
+use bsdnet::{Instant, Packet};
+use etherparse::checksum::Sum16BitWords;
+use etherparse::{IpNumber, NetSlice, SlicedPacket};
+use pcap_file::DataLink;
+use pcap_file::pcapng::PcapNgWriter;
+use pcap_file::pcapng::blocks::enhanced_packet::{EnhancedPacketBlock, EnhancedPacketOption};
+use pcap_file::pcapng::blocks::interface_description::{
+    InterfaceDescriptionBlock, InterfaceDescriptionOption, InterfaceTsResolution,
+};
+use pcap_file::pcapng::blocks::opt_common::CommonOption;
+
+use crate::output::Output;
+use crate::words;
+
+/// An option's length field has 16 bits.
+const MAX_COMMENT: usize = 0xffff;
+
+/// What a captured packet starts with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Framing {
+    /// An IPv4 or IPv6 header.
+    Ip,
+    /// An Ethernet header.
+    Ethernet,
+}
+
+/// Which way a packet went, as seen from the host that captures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// It was received.
+    In,
+    /// It was sent.
+    Out,
+}
+
+/// A pcapng file, with times in nanoseconds and each packet's reason as its comment.
+///
+/// The file takes its name only when the capture is finished or dropped, so it is never seen half
+/// written. A checksum that offload left to the device is completed; a wrong one stays wrong.
+///
+/// ```
+/// use bsdnet::Instant;
+/// use bsdnet_explain::{Capture, Direction, Framing};
+///
+/// # let dir = tempfile::tempdir()?;
+/// # let (path, packet) = (dir.path().join("run.pcapng"), [0x45; 20]);
+/// let mut capture = Capture::create(&path, Framing::Ip)?.with_limit(20 << 20);
+/// capture.record(Instant::from_millis(1), Direction::In, &packet, None, Some("lost on the link"));
+/// capture.finish()?;
+/// # assert!(path.exists());
+/// # Ok::<(), std::io::Error>(())
+/// ```
+pub struct Capture {
+    /// Encodes one block at a time, so that its size is known before it is written.
+    encoder: PcapNgWriter<Vec<u8>>,
+    output: Option<Output>,
+    framing: Framing,
+    origin: Duration,
+    limit: u64,
+    omitted: u64,
+}
+
+impl Capture {
+    /// Starts a capture that will replace `path`.
+    ///
+    /// # Errors
+    /// If the file cannot be made. The message names it.
+    pub fn create(path: impl AsRef<Path>, framing: Framing) -> io::Result<Self> {
+        let mut encoder = PcapNgWriter::new(Vec::new()).map_err(io::Error::other)?;
+        let interface = InterfaceDescriptionBlock {
+            linktype: if framing == Framing::Ip { DataLink::RAW } else { DataLink::ETHERNET },
+            snaplen: 0,
+            options: vec![InterfaceDescriptionOption::IfTsResol(InterfaceTsResolution::NANO)],
+        };
+        encoder.write_pcapng_block(interface).map_err(io::Error::other)?;
+        let mut output = Output::create(path.as_ref())?;
+        output.append(encoder.get_ref());
+        let output = Some(output);
+        Ok(Self { encoder, output, framing, origin: Duration::ZERO, limit: u64::MAX, omitted: 0 })
+    }
+
+    /// Ends the capture before the first packet that would take the file past `bytes`.
+    #[must_use]
+    pub fn with_limit(mut self, bytes: u64) -> Self {
+        self.limit = bytes;
+        self
+    }
+
+    /// Says what the wall clock showed at [`Instant::ZERO`]. The default is the start of 1970.
+    #[must_use]
+    pub fn with_origin(mut self, origin: SystemTime) -> Self {
+        self.origin = origin.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        self
+    }
+
+    /// Adds a packet that [`Stack::transmit`](bsdnet::Stack::transmit) lent, with its reason.
+    pub fn sent(&mut self, at: Instant, packet: &Packet<'_>) {
+        let bytes = if self.omitted == 0 { packet.to_vec() } else { Vec::new() };
+        self.record(at, Direction::Out, &bytes, packet.reason(), None);
+    }
+
+    /// Adds any packet. Its comment is made of `reason` and `note`.
+    pub fn record(
+        &mut self,
+        at: Instant,
+        direction: Direction,
+        packet: &[u8],
+        reason: Option<SendReason>,
+        note: Option<&str>,
+    ) {
+        if self.omitted > 0 {
+            self.omitted += 1;
+            return;
+        }
+        let parts: Vec<_> = reason.map(words::send_reason).into_iter().chain(note).collect();
+        let mut comment = parts.join("; ");
+        comment.truncate(comment.floor_char_boundary(MAX_COMMENT));
+        let flags = if direction == Direction::In { 1 } else { 2 };
+        let mut options = vec![EnhancedPacketOption::Flags(flags)];
+        if !comment.is_empty() {
+            options.push(EnhancedPacketOption::Common(CommonOption::Comment(comment.into())));
+        }
+        let mut data = Cow::Borrowed(packet);
+        if let Some((offset, sum)) = unfinished_checksum(self.framing, packet) {
+            data.to_mut()[offset..offset + 2].copy_from_slice(&sum);
+        }
+        self.encoder.get_mut().clear();
+        let encoded = self.encoder.write_pcapng_block(EnhancedPacketBlock {
+            interface_id: 0,
+            timestamp: self.origin.saturating_add(at - Instant::ZERO),
+            original_len: u32::try_from(packet.len()).unwrap_or(u32::MAX),
+            data,
+            options,
+        });
+        let block = self.encoder.get_ref();
+        match &mut self.output {
+            Some(output) if encoded.is_ok() && output.len() + block.len() as u64 <= self.limit => {
+                output.append(block);
+            }
+            _ => self.omitted = 1,
+        }
+    }
+
+    /// Completes the file, and returns the number of packets that the limit left out.
+    ///
+    /// # Errors
+    /// If any write failed. The path then keeps what it held before.
+    pub fn finish(mut self) -> io::Result<u64> {
+        self.output.take().map_or(Ok(()), Output::commit)?;
+        Ok(self.omitted)
+    }
+}
+
+/// The packets before a panic or an early return are those that one wants to see.
+impl Drop for Capture {
+    fn drop(&mut self) {
+        let _ = self.output.take().map(Output::commit);
+    }
+}
+
+impl std::fmt::Debug for Capture {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Capture").field("output", &self.output).finish_non_exhaustive()
+    }
+}
+
+/// If the TCP or UDP checksum holds only the pseudo-header's sum, as offload leaves it, returns
+/// where it lies and what the device would put there.
+fn unfinished_checksum(framing: Framing, packet: &[u8]) -> Option<(usize, [u8; 2])> {
+    let sliced = match framing {
+        Framing::Ip => SlicedPacket::from_ip(packet),
+        Framing::Ethernet => SlicedPacket::from_ethernet(packet),
+    };
+    let net = sliced.ok()?.net?;
+    let sum = Sum16BitWords::new();
+    let addresses = match &net {
+        NetSlice::Ipv4(ip) => {
+            sum.add_slice(&ip.header().source()).add_slice(&ip.header().destination())
+        }
+        NetSlice::Ipv6(ip) => {
+            sum.add_slice(&ip.header().source()).add_slice(&ip.header().destination())
+        }
+        NetSlice::Arp(_) => return None,
+    };
+    let transport = net.ip_payload_ref().filter(|payload| !payload.fragmented)?;
+    let field = match transport.ip_number {
+        IpNumber::TCP => 16,
+        IpNumber::UDP => 6,
+        _ => return None,
+    };
+    let length = u32::try_from(transport.payload.len()).ok()?;
+    let pseudo = addresses.add_2bytes([0, transport.ip_number.0]).add_4bytes(length.to_be_bytes());
+    if transport.payload.get(field..field + 2)? != (!pseudo.ones_complement()).to_ne_bytes() {
+        return None;
+    }
+    let sum = Sum16BitWords::new().add_slice(transport.payload);
+    let sum = match transport.ip_number {
+        IpNumber::UDP => sum.to_ones_complement_with_no_zero(),
+        _ => sum.ones_complement(),
+    };
+    let start = transport.payload.as_ptr().addr() - packet.as_ptr().addr();
+    Some((start + field, sum.to_ne_bytes()))
+}
