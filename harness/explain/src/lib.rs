@@ -1,9 +1,28 @@
 //! Explains TCP stalls from bsdnet's trace, and writes captures and reports.
+//!
+//! A [`Recorder`] takes the trace of one or several stacks, and gives an [`Explanation`]: each
+//! kind of [`Stall`] with its [`Cause`] and cure. A [`Report`] sets explanations side by side in a
+//! web page with plots. A [`Capture`] is a pcapng file whose packets carry their reasons.
 
 #![forbid(unsafe_code)]
 
 mod capture;
+mod cause;
+mod explanation;
+mod flow;
+mod jsonl;
 mod output;
+mod recorder;
+mod report;
+mod scene;
+mod series;
+mod story;
+mod tally;
+mod units;
 mod words;
 
 pub use capture::{Capture, Direction, Framing};
+pub use cause::{Cause, Ending, Role};
+pub use explanation::{Explanation, Stall};
+pub use recorder::Recorder;
+pub use report::Report;

@@ -1,6 +1,10 @@
 //! The trace's reasons in plain words.
 
-use bsdnet::trace::SendReason;
+use std::fmt::Debug;
+
+use bsdnet::Limit;
+use bsdnet::trace::{AckDecision, Congestion, SendReason, TcpTimer};
+use heck::ToSnakeCase;
 
 pub(crate) fn send_reason(reason: SendReason) -> &'static str {
     match reason {
@@ -21,5 +25,67 @@ pub(crate) fn send_reason(reason: SendReason) -> &'static str {
         SendReason::Keepalive => "keepalive probe",
         SendReason::ChallengeAck => "challenges a suspect segment",
         _ => "another reason",
+    }
+}
+
+/// A variant's name in JSON: `Limit::PeerWindow` is `peer_window`.
+pub(crate) fn key(variant: impl Debug) -> String {
+    format!("{variant:?}").to_snake_case()
+}
+
+/// TCP's flags as tcpdump prints them.
+pub(crate) fn flags(flags: u8) -> String {
+    let letters = "FSRP.UEW".chars().enumerate();
+    letters.filter(|(bit, _)| flags & (1 << bit) != 0).map(|(_, letter)| letter).collect()
+}
+
+pub(crate) fn limit(limit: Limit) -> &'static str {
+    match limit {
+        Limit::Handshake => "handshake",
+        Limit::NoData => "nothing to send",
+        Limit::SendBuffer => "send buffer",
+        Limit::PeerWindow => "peer's window",
+        Limit::Cwnd => "congestion window",
+        Limit::Nagle => "Nagle's rule",
+        Limit::SillyWindow => "silly window",
+        Limit::Cork => "cork",
+        Limit::DeviceQueue => "device queue",
+        _ => "another limit",
+    }
+}
+
+/// Why an ACK could not wait, or `None` if it can.
+pub(crate) fn ack_decision(decision: AckDecision) -> Option<&'static str> {
+    Some(match decision {
+        AckDecision::Delay => return None,
+        AckDecision::TimerRunning => "an ACK was already owed",
+        AckDecision::ZeroWindowSent => "first data after a zero window",
+        AckDecision::Coalesced => "several segments arrived as one",
+        AckDecision::Disabled => "delayed ACKs are off",
+        _ => "the ACK could not wait",
+    })
+}
+
+pub(crate) fn timer(timer: TcpTimer) -> &'static str {
+    match timer {
+        TcpTimer::Rexmt => "retransmission timer",
+        TcpTimer::Persist => "persist timer",
+        TcpTimer::Keep => "keepalive timer",
+        TcpTimer::TwoMsl => "2MSL timer",
+        TcpTimer::Delack => "delayed-ACK timer",
+        TcpTimer::Probe => "tail-loss probe timer",
+        _ => "a timer",
+    }
+}
+
+pub(crate) fn congestion(turn: Congestion) -> &'static str {
+    match turn {
+        Congestion::DupAcks => "a loss: recovery begins",
+        Congestion::Ecn => "ECN mark: cwnd is cut",
+        Congestion::Timeout => "cwnd falls to one segment",
+        Congestion::SpuriousTimeout => "the timeout was spurious",
+        Congestion::Recovered => "recovery ends",
+        Congestion::IdleRestart => "cwnd restarts after idling",
+        _ => "cwnd changes course",
     }
 }

@@ -1,0 +1,178 @@
+//! What is remembered about one end of a connection.
+
+use std::collections::VecDeque;
+
+use bsdnet::trace::{Segment, TcpTimer, TraceKind};
+use bsdnet::{Limit, TcpInfo, TcpState};
+
+use crate::scene::{ACK, FIN, SYN, Step, Vars, distance};
+use crate::units::{Nanos, nanos};
+
+/// Nanoseconds under each of [`Limit::ALL`].
+pub(crate) type LimitTimes = [Nanos; Limit::ALL.len()];
+
+/// Timer-driven ACKs that can be on their way at once and still be recognised.
+const TIMER_ACKS: usize = 8;
+
+/// What the receiving program is doing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Reading {
+    /// It has taken all that it can, and TCP knows.
+    #[default]
+    KeepingUp,
+    /// It leaves data in the buffer.
+    Behind,
+    /// It took data and went to sleep, and TCP has not been told.
+    AsleepUntold,
+}
+
+/// Running totals of the time spent in each [`Reading`].
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct ReadingTimes([Nanos; 3]);
+
+impl ReadingTimes {
+    /// What the reader did for most of the time since `earlier`.
+    pub(super) fn mostly_since(&self, earlier: &Self) -> Reading {
+        let spent = |state: &Reading| self.0[*state as usize] - earlier.0[*state as usize];
+        let states = [Reading::AsleepUntold, Reading::Behind, Reading::KeepingUp];
+        states.into_iter().max_by_key(spent).unwrap_or_default()
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct End {
+    /// The latest snapshot, from the tcpcb's birth until it closes.
+    pub(super) info: Option<TcpInfo>,
+    info_at: Nanos,
+    /// The time under each limit before the trace began.
+    before: LimitTimes,
+    pub(super) closed: bool,
+    /// Since when the limit has been [`Limit::NoData`], or since when it has not.
+    pub(super) turned_at: Nanos,
+    /// The shortest round trip seen, which unlike the smoothed one holds no delayed ACK.
+    pub(super) min_rtt: Option<Nanos>,
+    syn_at: Option<Nanos>,
+    pub(super) wrote_at: Nanos,
+    /// When data or a FIN last arrived.
+    pub(super) heard_at: Nanos,
+    /// The most that has been left unread since then.
+    pub(super) backlog: u32,
+    /// When the delayed-ACK timer last expired.
+    pub(super) delack_at: Option<Nanos>,
+    /// The acknowledgement number and window of the ACKs that it last forced out.
+    timer_acks: VecDeque<(u32, u32)>,
+    timer_ack_follows: bool,
+    asleep: bool,
+    untold: bool,
+    reading_times: ReadingTimes,
+}
+
+impl End {
+    /// What holds this end back. A full send buffer that has since drained no longer does.
+    pub(super) fn limit(&self) -> Limit {
+        match self.info {
+            Some(info) if info.tcpi_limit == Limit::SendBuffer && info.tcpi_snd_queued == 0 => {
+                Limit::NoData
+            }
+            Some(info) => info.tcpi_limit,
+            None => Limit::Handshake,
+        }
+    }
+
+    pub(super) fn vars(&self) -> Vars {
+        self.info.as_ref().map(Vars::from).unwrap_or_default()
+    }
+
+    pub(super) fn sent_by_timer(&self, segment: &Segment) -> bool {
+        self.timer_acks.contains(&(segment.ack, segment.window))
+    }
+
+    pub(super) fn reading_times(&self, now: Nanos) -> ReadingTimes {
+        let reading = match self.info {
+            _ if self.asleep && self.untold => Reading::AsleepUntold,
+            Some(info) if !self.asleep && info.tcpi_rcv_queued > 0 => Reading::Behind,
+            _ => Reading::KeepingUp,
+        };
+        let mut times = self.reading_times;
+        if !self.closed {
+            times.0[reading as usize] += now.saturating_sub(self.info_at);
+        }
+        times
+    }
+
+    /// The stack's own account of the time under each limit, carried forward to `now`.
+    pub(super) fn limit_times(&self, now: Nanos) -> LimitTimes {
+        let Some(info) = &self.info else { return LimitTimes::default() };
+        let rest = if self.closed { 0 } else { now.saturating_sub(self.info_at) };
+        std::array::from_fn(|index| {
+            let limit = Limit::ALL[index];
+            let counted = nanos(info.time_limited_by(limit)).saturating_sub(self.before[index]);
+            counted + if limit == info.tcpi_limit { rest } else { 0 }
+        })
+    }
+
+    pub(super) fn update(&mut self, step: &Step, info: Option<&TcpInfo>) {
+        if let Some(info) = info.filter(|info| !self.closed && (self.info.is_some() || lives(info)))
+        {
+            self.take_snapshot(step, info);
+        }
+        let by_timer = std::mem::take(&mut self.timer_ack_follows);
+        match step.kind {
+            TraceKind::Sent(segment, _) if segment.flags & SYN != 0 => self.syn_at = Some(step.at),
+            TraceKind::Sent(segment, _) if by_timer => {
+                self.timer_acks.truncate(TIMER_ACKS - 1);
+                self.timer_acks.push_front((segment.ack, segment.window));
+            }
+            TraceKind::Received(segment) => self.received(step.at, &segment),
+            TraceKind::Timer(TcpTimer::Delack) => {
+                (self.delack_at, self.timer_ack_follows) = (Some(step.at), true);
+            }
+            TraceKind::Write(_) => self.wrote_at = step.at,
+            TraceKind::Read(_) => (self.asleep, self.untold) = (false, true),
+            TraceKind::Rcvd => self.untold = false,
+            TraceKind::ReadBlocked => self.asleep = true,
+            TraceKind::State(_, TcpState::Closed | TcpState::TimeWait) => {
+                self.closed = self.info.is_some();
+            }
+            _ => {}
+        }
+    }
+
+    fn take_snapshot(&mut self, step: &Step, info: &TcpInfo) {
+        self.reading_times = self.reading_times(step.at);
+        if self.info.is_none() {
+            self.before = std::array::from_fn(|i| nanos(info.time_limited_by(Limit::ALL[i])));
+            self.turned_at = step.at;
+        }
+        let was_idle = self.limit() == Limit::NoData;
+        (self.info, self.info_at) = (Some(*info), step.at);
+        if was_idle != (self.limit() == Limit::NoData) {
+            self.turned_at = step.at;
+        }
+        self.backlog = self.backlog.max(info.tcpi_rcv_queued);
+        if !info.tcpi_rtt_fine.is_zero() {
+            self.measured(nanos(info.tcpi_rtt_fine));
+        }
+    }
+
+    fn received(&mut self, at: Nanos, segment: &Segment) {
+        if let Some(syn_at) = self.syn_at.take_if(|_| segment.flags & ACK != 0) {
+            self.measured(at - syn_at);
+        }
+        if segment.len > 0 || segment.flags & FIN != 0 {
+            (self.heard_at, self.backlog) = (at, self.vars().unread);
+        }
+        // A reader that sleeps on an empty buffer is woken by the data, and is late from then on.
+        let next = self.info.is_some_and(|info| distance(segment.seq, info.tcpi_rcv_nxt) >= 0);
+        self.asleep &= !(next && segment.len > 0);
+    }
+
+    fn measured(&mut self, rtt: Nanos) {
+        self.min_rtt = Some(self.min_rtt.map_or(rtt, |least| least.min(rtt)));
+    }
+}
+
+/// Whether this is the tcpcb of a connection that can still carry data.
+pub(crate) fn lives(info: &TcpInfo) -> bool {
+    !matches!(info.tcpi_state, TcpState::Closed | TcpState::Listen | TcpState::TimeWait)
+}

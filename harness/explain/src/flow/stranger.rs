@@ -1,0 +1,85 @@
+//! Infers the waits of a sender that is not traced, from what arrives and what we did just before.
+
+use bsdnet::Limit;
+use bsdnet::trace::{Segment, TraceKind};
+
+use super::end::{End, ReadingTimes};
+use super::sender::window_cause;
+use super::{NOTICEABLE, Wait};
+use crate::scene::{Step, distance};
+use crate::units::{MILLISECOND, Nanos};
+use crate::{Cause, Ending};
+
+/// No common stack retransmits on a timer sooner than this.
+const SHORTEST_RTO: Nanos = 200 * MILLISECOND;
+
+/// More than TCP's options take from a full segment.
+const OPTIONS: u32 = 40;
+
+#[derive(Debug, Default)]
+pub(super) struct Stranger {
+    /// When its data last arrived, or the connection began.
+    silent_since: Option<Nanos>,
+    reading_then: ReadingTimes,
+    /// When we last sent it data, which it may have been waiting for.
+    asked_at: Nanos,
+    /// Our window has had no room for a full segment at some time in this silence.
+    closed_window: bool,
+}
+
+impl Stranger {
+    /// `us` is the receiver just before `step`.
+    pub(super) fn observe(&mut self, us: &End, step: &Step) -> Option<Wait> {
+        let info = us.info.as_ref()?;
+        let since = *self.silent_since.get_or_insert(step.at);
+        let room = distance(info.tcpi_rcv_nxt, info.tcpi_rcv_adv);
+        let tight = room < i64::from(info.tcpi_snd_mss.min(info.tcpi_rcv_hiwat / 2));
+        self.closed_window |= tight && us.limit() != Limit::Handshake;
+        match step.kind {
+            TraceKind::Sent(segment, _) if segment.len > 0 => self.asked_at = step.at,
+            // A probe of our closed window does not end the wait.
+            TraceKind::Received(segment) if segment.len > u32::from(room <= 0) => {
+                let found = self.infer(us, since, step.at, &segment);
+                (self.silent_since, self.closed_window) = (Some(step.at), false);
+                self.reading_then = us.reading_times(step.at);
+                return found;
+            }
+            _ => {}
+        }
+        None
+    }
+
+    fn infer(&self, us: &End, since: Nanos, now: Nanos, segment: &Segment) -> Option<Wait> {
+        let info = us.info.as_ref()?;
+        let rtt = us.min_rtt.unwrap_or(0);
+        let silence = now - since;
+        if silence < NOTICEABLE {
+            return None;
+        }
+        // The data came as the answer to the timer's ACK, give or take a busy machine.
+        let by_timer = us.delack_at.is_some_and(|at| {
+            at > since.max(self.asked_at) && (rtt..=rtt + silence / 4).contains(&(now - at))
+        });
+        let behind = distance(segment.seq, info.tcpi_rcv_nxt);
+        let resent = behind > 0 || behind == 0 && info.tcpi_rcv_numsacks > 0;
+        let mut start = since;
+        let (cause, ending) = if self.closed_window {
+            let ending = if by_timer { Ending::DelayedAckTimer } else { Ending::WindowUpdate };
+            let reading = us.reading_times(now).mostly_since(&self.reading_then);
+            (window_cause(reading, ending), ending)
+        } else if resent {
+            (silence >= SHORTEST_RTO.max(2 * rtt))
+                .then_some((Cause::Timeout, Ending::RetransmitTimer))?
+        } else if by_timer {
+            let short = segment.len + OPTIONS < info.tcpi_snd_mss;
+            (if short { Cause::Nagle } else { Cause::DelayedAck }, Ending::DelayedAckTimer)
+        } else {
+            // One round trip of the silence may be its windows, or our own data on the way.
+            start = since.max(self.asked_at).max(us.turned_at) + rtt;
+            let idle = us.limit() == Limit::NoData && now >= start + NOTICEABLE.max(rtt);
+            idle.then_some((Cause::SlowApplication, Ending::Program))?
+        };
+        let receiver = Some(super::receiver_vars(us));
+        Some(Wait { start, end: now, cause, ending, inferred: true, sender: None, receiver })
+    }
+}

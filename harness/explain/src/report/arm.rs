@@ -1,0 +1,146 @@
+//! One run's column of a report.
+
+use maud::{Markup, PreEscaped, html};
+
+use super::plot::Plot;
+use super::{ladder, palette};
+use crate::scene::Scene;
+use crate::series::{Series, Shade};
+use crate::tally::Portrait;
+use crate::units::percent;
+use crate::{Explanation, Role, Stall, story, words};
+
+/// The parts that every column has, so that they line up from one column to the next.
+pub(super) const PARTS: usize = 6;
+
+pub(super) fn parts(name: &str, run: &Explanation) -> [Markup; PARTS] {
+    let worst = run.stalls().first().map(|stall| (stall, run.group(stall)));
+    let stalled = worst.and_then(|(stall, group)| Some((stall, group.scene.as_ref()?)));
+    let everyday = run.portrait().and_then(|portrait| portrait.everyday.as_ref());
+    [
+        html! { h2 { (name) } p.extent { (run.extent()) } },
+        verdict(run),
+        bars(run),
+        html! {
+            @if let Some((portrait, plot)) = run.portrait().zip(whole_plot(run, true)) {
+                h3 { "The whole connection" }
+                @let sender = sender(run, portrait);
+                p.caption {
+                    "What the " (sender) " (" (portrait.addresses[sender as usize]) ") sent to "
+                    (portrait.addresses[sender.other() as usize]) "."
+                }
+                figure { (PreEscaped(plot)) }
+            }
+        },
+        html! {
+            @if let Some(plot) = stalled.and_then(|(stall, scene)| close_up(run, stall, scene)) {
+                h3 { "A typical stall, close up" }
+                figure { (PreEscaped(plot)) }
+            }
+        },
+        html! {
+            @if let Some((stall, scene)) = stalled {
+                h3 { "A typical stall, segment by segment" }
+                figure { (ladder::draw(scene, Some(&run.group(stall).typical))) }
+            } @else if let Some(scene) = everyday {
+                h3 { "The largest write, segment by segment" }
+                figure { (ladder::draw(scene, None)) }
+            }
+        },
+    ]
+}
+
+fn verdict(run: &Explanation) -> Markup {
+    html! {
+        @if run.stalls().is_empty() { div.verdict.healthy { h4 { "No stalls" } } }
+        @for stall in run.stalls() {
+            div.verdict style={ "border-color:" (palette::css(palette::cause(stall.cause))) } {
+                h4 { (run.cost(stall)) ": " (story::title(stall.kind())) }
+                p { (run.story(stall)) }
+                dl {
+                    @for rule in story::rules(stall.kind()) {
+                        dt { "Rule" }
+                        dd {
+                            (rule.name)
+                            @if let Some(citation) = rule.citation() { " (" (citation) ")" }
+                            ", in " code { (rule.function) }
+                        }
+                    }
+                    dt { "Cure" }
+                    dd { (story::cure(stall.kind())) }
+                }
+            }
+        }
+        @for warning in run.warnings() { p.warning { (warning) } }
+    }
+}
+
+fn bars(run: &Explanation) -> Markup {
+    let colour = |limit| format!("background:{}", palette::css(palette::limit(limit)));
+    html! {
+        h3 { "Where the time went" }
+        @for role in Role::BOTH {
+            @let shares = run.shares(role);
+            @if !shares.is_empty() {
+                div.time {
+                    b { (role) }
+                    div.bar {
+                        @for &(limit, share) in &shares {
+                            span style={ (colour(limit)) ";flex:" (format!("{:.2}", share * 1e2)) }
+                                title=(words::limit(limit)) {}
+                        }
+                    }
+                    ul.keys {
+                        @for &(limit, share) in shares.iter().filter(|(_, share)| *share >= 0.001) {
+                            li { i style=(colour(limit)) {} (words::limit(limit)) " " (percent(share)) }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// The end whose data is plotted: the one that stalled most, or else the one that sent more.
+fn sender(run: &Explanation, portrait: &Portrait) -> Role {
+    let stalled = run.stalls().first().map(|stall| stall.sender);
+    let sent = |role: &Role| portrait.timeline.series[*role as usize].high > 0;
+    stalled.filter(sent).unwrap_or(portrait.timeline.busier())
+}
+
+pub(super) fn whole_plot(run: &Explanation, panels: bool) -> Option<String> {
+    let portrait = run.portrait()?;
+    let listed = |shade: &&Shade| run.stalls().iter().any(|stall| stall.cause == shade.cause);
+    let plot = Plot {
+        series: &portrait.timeline.series[sender(run, portrait) as usize],
+        shades: portrait.timeline.shades.0.iter().filter(listed).copied().collect(),
+        span: portrait.span,
+        origin: (run.origin(), "time"),
+        base: (0, "sequence number"),
+        panels,
+    };
+    plot.draw()
+}
+
+pub(super) fn close_up(run: &Explanation, stall: &Stall, scene: &Scene) -> Option<String> {
+    let wait = &run.group(stall).typical;
+    let reach = wait.length() + wait.length() / 2;
+    let (first, last) = (scene.steps.first()?.at, scene.steps.last()?.at);
+    let start = wait.start.saturating_sub(reach).max(first).min(wait.start);
+    let end = wait.end.saturating_add(reach).min(last).max(wait.end);
+    let mut series = Series::new(stall.sender);
+    scene.steps.iter().filter(|step| step.at <= end).for_each(|step| series.add(step, &scene.cast));
+    let shown = series.samples.iter().filter(|sample| sample.at >= start);
+    let base = shown.filter_map(|sample| sample.sent.or(sample.resent)).min()?.0;
+    let listed = |shade: &&Shade| run.stalls().iter().any(|stall| stall.cause == shade.cause);
+    let within = |shade: &&Shade| shade.end > start && shade.start < end;
+    let plot = Plot {
+        series: &series,
+        shades: scene.shades.iter().filter(listed).filter(within).copied().collect(),
+        span: (start, end),
+        origin: (wait.start, "time from the start of the stall"),
+        base: (base, "relative sequence number"),
+        panels: false,
+    };
+    plot.draw()
+}

@@ -1,0 +1,145 @@
+//! Web pages that need nothing but themselves: no script, no font, no network.
+
+mod arm;
+mod ladder;
+mod palette;
+mod plot;
+
+use std::io;
+use std::path::Path;
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use crate::Explanation;
+use crate::output::{Output, cannot_write};
+
+/// Nothing may be fetched or run, whatever text finds its way into the page.
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
+
+/// A web page with any number of runs side by side, or with links to other reports.
+///
+/// All text is shown as it is given; none is taken for HTML.
+///
+/// ```
+/// use bsdnet_explain::{Recorder, Report};
+///
+/// # let dir = tempfile::tempdir()?;
+/// # let dir = dir.path();
+/// # let before = Recorder::new().finish(bsdnet::Instant::ZERO)?;
+/// # let after = before.clone();
+/// Report::new("TCP_NODELAY")
+///     .paragraph("A header and then a body, with Nagle's rule and without.")
+///     .arm("before", &before)
+///     .arm("after", &after)
+///     .write(dir.join("nodelay/index.html"))?;
+/// Report::new("Experiments")
+///     .link("nodelay/index.html", "nodelay", "Two writes in a row")
+///     .write(dir.join("index.html"))?;
+/// # Ok::<(), std::io::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Report {
+    title: String,
+    preface: Vec<Markup>,
+    links: Vec<Markup>,
+    arms: Vec<[Markup; arm::PARTS]>,
+}
+
+impl Report {
+    /// A page with only a title.
+    pub fn new(title: impl AsRef<str>) -> Self {
+        let title = title.as_ref().to_owned();
+        Self { title, preface: Vec::new(), links: Vec::new(), arms: Vec::new() }
+    }
+
+    /// Adds a paragraph above the runs.
+    pub fn paragraph(mut self, text: impl AsRef<str>) -> Self {
+        self.preface.push(html! { p { (text.as_ref()) } });
+        self
+    }
+
+    /// Adds a table above the runs.
+    pub fn table(
+        mut self,
+        header: impl IntoIterator<Item: AsRef<str>>,
+        rows: impl IntoIterator<Item: IntoIterator<Item: AsRef<str>>>,
+    ) -> Self {
+        self.preface.push(html! {
+            table {
+                thead { tr { @for cell in header { th { (cell.as_ref()) } } } }
+                tbody { @for row in rows { tr { @for cell in row { td { (cell.as_ref()) } } } } }
+            }
+        });
+        self
+    }
+
+    /// Adds a link to the file at `path`, which is relative to the page and has `/` between its
+    /// parts.
+    pub fn link(
+        mut self,
+        path: impl AsRef<str>,
+        text: impl AsRef<str>,
+        description: impl AsRef<str>,
+    ) -> Self {
+        const ESCAPED: &percent_encoding::AsciiSet =
+            &percent_encoding::NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+        let href = percent_encoding::utf8_percent_encode(path.as_ref(), ESCAPED);
+        self.links.push(html! {
+            li { a href={ "./" (href) } { (text.as_ref()) } span { (description.as_ref()) } }
+        });
+        self
+    }
+
+    /// Adds a run, as a column with its stalls, plots and ladder diagram.
+    pub fn arm(mut self, name: impl AsRef<str>, explanation: &Explanation) -> Self {
+        self.arms.push(arm::parts(name.as_ref(), explanation));
+        self
+    }
+
+    /// Writes the page, whole or not at all, making its directory if need be.
+    ///
+    /// # Errors
+    /// If it cannot be written. The message names the file.
+    pub fn write(&self, path: impl AsRef<Path>) -> io::Result<()> {
+        let path = path.as_ref();
+        let directory = path.parent().map_or(Ok(()), std::fs::create_dir_all);
+        directory.map_err(|error| cannot_write(path, &error))?;
+        let mut output = Output::create(path)?;
+        output.append(self.page().0.as_bytes());
+        output.commit()
+    }
+
+    fn page(&self) -> Markup {
+        let links = html! { ul.links { @for link in &self.links { (link) } } };
+        html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    meta http-equiv="Content-Security-Policy" content=(POLICY);
+                    link rel="icon" href="data:,";
+                    title { (self.title) }
+                    style { (PreEscaped(include_str!("style.css"))) }
+                }
+                body.wide[self.arms.len() > 1] {
+                    header { h1 { (self.title) } @for part in &self.preface { (part) } }
+                    main {
+                        @for arm in &self.arms { section { @for part in arm { div { (part) } } } }
+                    }
+                    @if !self.links.is_empty() { nav { (links) } }
+                }
+            }
+        }
+    }
+}
+
+impl Explanation {
+    /// A time-sequence plot as an SVG file: of a typical stall, or of the busiest connection if
+    /// there was none. `None` if no data was sent.
+    pub fn to_svg(&self) -> Option<String> {
+        let close_up = |stall| arm::close_up(self, stall, self.group(stall).scene.as_ref()?);
+        self.stalls().first().and_then(close_up).or_else(|| arm::whole_plot(self, false))
+    }
+}

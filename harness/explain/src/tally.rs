@@ -1,0 +1,102 @@
+//! The totals of a run, whose size does not depend on its length.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+
+use crate::flow::{LimitTimes, Wait};
+use crate::scene::Scene;
+use crate::series::Timeline;
+use crate::units::Nanos;
+use crate::{Cause, Ending, Role};
+
+/// What makes two waits equal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Kind {
+    pub(crate) cause: Cause,
+    pub(crate) ending: Ending,
+    pub(crate) sender: Role,
+    pub(crate) inferred: bool,
+}
+
+/// All the waits of one [`Kind`].
+#[derive(Clone, Debug)]
+pub(crate) struct Group {
+    pub(crate) count: u64,
+    pub(crate) total: Nanos,
+    pub(crate) shortest: Nanos,
+    pub(crate) longest: Nanos,
+    pub(crate) typical: Wait,
+    pub(crate) scene: Option<Scene>,
+}
+
+/// A connection that the report can plot.
+#[derive(Clone, Debug)]
+pub(crate) struct Portrait {
+    pub(crate) addresses: [SocketAddr; 2],
+    pub(crate) span: (Nanos, Nanos),
+    pub(crate) lost: Nanos,
+    pub(crate) timeline: Timeline,
+    pub(crate) everyday: Option<Scene>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tally {
+    pub(crate) groups: BTreeMap<Kind, Group>,
+    pub(crate) connections: u64,
+    /// The sum of the connections' lifetimes.
+    pub(crate) lifetime: Nanos,
+    /// Indexed by [`Role`].
+    pub(crate) limits: [LimitTimes; 2],
+    pub(crate) busiest: Option<Portrait>,
+    pub(crate) most_stalled: Option<Portrait>,
+}
+
+impl Tally {
+    /// Counts a wait, and says whether a scene of it is wanted. Ever fewer are.
+    pub(crate) fn count(&mut self, kind: Kind, wait: Wait) -> bool {
+        let length = wait.length();
+        let first =
+            Group { count: 0, total: 0, shortest: length, longest: 0, typical: wait, scene: None };
+        let group = self.groups.entry(kind).or_insert(first);
+        group.count += 1;
+        group.total = group.total.saturating_add(length);
+        group.shortest = group.shortest.min(length);
+        group.longest = group.longest.max(length);
+        group.count.is_power_of_two()
+    }
+
+    /// Takes `wait` as typical if it is about as near the mean as the one before. Of equals the
+    /// later is better, being further from the start of the connection.
+    pub(crate) fn illustrate(&mut self, kind: Kind, wait: Wait, scene: Scene) {
+        let Some(group) = self.groups.get_mut(&kind) else { return };
+        let mean = group.total / group.count;
+        let error = |wait: &Wait| wait.length().abs_diff(mean);
+        if group.scene.is_none() || error(&wait) <= error(&group.typical) + mean / 50 {
+            (group.typical, group.scene) = (wait, Some(scene));
+        }
+    }
+
+    pub(crate) fn retire(
+        &mut self,
+        lifetime: Nanos,
+        limits: [LimitTimes; 2],
+        portrait: Option<Portrait>,
+    ) {
+        self.connections += 1;
+        self.lifetime = self.lifetime.saturating_add(lifetime);
+        for (total, time) in self.limits.as_flattened_mut().iter_mut().zip(limits.as_flattened()) {
+            *total = total.saturating_add(*time);
+        }
+        let Some(portrait) = portrait else { return };
+        if portrait.lost > self.most_stalled.as_ref().map_or(0, |best| best.lost) {
+            self.most_stalled = Some(portrait.clone());
+        }
+        if self
+            .busiest
+            .as_ref()
+            .is_none_or(|best| portrait.timeline.bytes() > best.timeline.bytes())
+        {
+            self.busiest = Some(portrait);
+        }
+    }
+}
