@@ -1,0 +1,165 @@
+//! Commands in backquotes. No shell runs them: the few that scripts use act on the stack.
+
+use bsdnet::{Connection, Family, Instant, Protocol, Stack, TcpState};
+
+use super::failure::{Failure, Result, Unsupported, fail, quote};
+use super::variables::STATES;
+
+pub(super) enum Command {
+    Sysctl { name: String, value: String },
+    /// `sockstat ... | grep -c STATE | grep COUNT`.
+    Sockstat { filter: Filter, count: usize },
+    Tcpdrop(Filter),
+}
+
+/// Chooses among TCP's sockets and half-open connections.
+#[derive(Default)]
+pub(super) struct Filter {
+    families: Vec<Family>,
+    port: Option<u16>,
+    /// Only those with an open descriptor.
+    owned: bool,
+    /// Part of the state's name.
+    state: String,
+}
+
+impl Command {
+    pub(super) fn parse_all(text: &str) -> Result<Vec<Self>> {
+        let text = text.replace('\r', "").replace("\\\n", " ").replace("&&", ";");
+        // A pipeline goes on over the end of a line.
+        let text = text.split('|').map(str::trim).collect::<Vec<_>>().join(" | ");
+        let mut commands = Vec::new();
+        for command in text.split([';', '\n']) {
+            let words: Vec<_> = command.split_whitespace().map(unquoted).collect();
+            match words[..] {
+                [] | ["true"] => {}
+                ["sysctl", ref settings @ ..] => parse_sysctl(settings, &mut commands)?,
+                ["sockstat", ref rest @ ..] => commands.push(parse_sockstat(rest)?),
+                ["tcpdrop", "-a"] => commands.push(Self::Tcpdrop(Filter::default())),
+                ["tcpdrop", "-s", state] => {
+                    commands.push(Self::Tcpdrop(Filter::default().in_state(state)?));
+                }
+                _ if words.contains(&"setkey") || words.contains(&"tcpmd5") => {
+                    return Err(Unsupported::Md5.into());
+                }
+                _ => fail!(
+                    "unknown command {}: there are only sysctl, sockstat, tcpdrop -a, tcpdrop -s and true",
+                    quote(command)
+                ),
+            }
+        }
+        Ok(commands)
+    }
+
+    pub(super) fn run(&self, stack: &mut Stack, now: Instant) -> Result<()> {
+        match self {
+            Self::Sysctl { name, value } => {
+                stack.set_sysctl(name, value).map_err(|error| Failure::new(error.to_string()))?;
+            }
+            Self::Sockstat { filter, count } => {
+                let found = filter.select(stack).len();
+                if found != *count {
+                    fail!("sockstat counts {found} in {}, expected {count}", filter.state);
+                }
+            }
+            Self::Tcpdrop(filter) => {
+                for Connection { local, peer, .. } in filter.select(stack) {
+                    if let Some(Err(errno)) = peer.map(|peer| stack.tcpdrop(now, local, peer)) {
+                        fail!("tcpdrop failed: {errno}");
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn unquoted(word: &str) -> &str {
+    word.trim_matches(['"', '\''])
+}
+
+fn parse_sysctl(words: &[&str], commands: &mut Vec<Command>) -> Result<()> {
+    let is_noise = |word: &str| matches!(word, "-w" | "-q" | ">" | "/dev/null" | ">/dev/null");
+    let mut settings = words.iter().filter(|word| !is_noise(word)).peekable();
+    if settings.peek().is_none() {
+        fail!("sysctl needs a name=value");
+    }
+    for setting in settings {
+        let Some((name, value)) = setting.split_once('=') else {
+            fail!("sysctl takes name=value, not {}", quote(setting));
+        };
+        match (name.strip_prefix("net.inet.tcp.").unwrap_or_default(), unquoted(value)) {
+            // Leaving a missing feature off asks nothing of the stack.
+            ("udp_tunneling_port" | "fastopen.client_enable" | "fastopen.server_enable", "0")
+            | ("udp_tunneling_overhead", "8") => {}
+            (tcp, _) if tcp.starts_with("udp_tunneling") => {
+                return Err(Unsupported::UdpEncapsulation.into());
+            }
+            (tcp, _) if tcp.starts_with("fastopen.") => return Err(Unsupported::FastOpen.into()),
+            (_, value) => commands.push(Command::Sysctl { name: name.into(), value: value.into() }),
+        }
+    }
+    Ok(())
+}
+
+fn parse_sockstat(mut words: &[&str]) -> Result<Command> {
+    let mut filter = Filter::default();
+    let mut shows_state = false;
+    loop {
+        let used = match *words {
+            ["-4", ..] | ["-6", ..] => {
+                filter.families.push(if words[0] == "-4" { Family::Inet } else { Family::Inet6 });
+                1
+            }
+            ["-s", ..] => {
+                shows_state = true;
+                1
+            }
+            ["-P", "tcp", ..] => 2,
+            ["-p", port, ..] if let Ok(port) = port.parse() => {
+                filter.port = Some(port);
+                2
+            }
+            ["|", "grep", "packetdril" | "packetdrill", ..] => {
+                filter.owned = true;
+                3
+            }
+            ["|", "grep", "-c", state, "|", "grep", count]
+                if shows_state && let Ok(count) = count.parse() =>
+            {
+                return Ok(Command::Sockstat { filter: filter.in_state(state)?, count });
+            }
+            _ => fail!(
+                "sockstat is understood only as `sockstat [-4|-6] [-P tcp] [-p PORT] -s \
+                 [| grep packetdril] | grep -c STATE | grep COUNT`"
+            ),
+        };
+        words = &words[used..];
+    }
+}
+
+impl Filter {
+    fn in_state(self, pattern: &str) -> Result<Self> {
+        let filter = Self { state: pattern.into(), ..self };
+        if !STATES.iter().any(|&(_, state)| filter.admits(state)) {
+            fail!("unknown TCP state {}", quote(pattern));
+        }
+        Ok(filter)
+    }
+
+    fn admits(&self, state: TcpState) -> bool {
+        state.to_string().contains(&self.state)
+    }
+
+    fn select(&self, stack: &Stack) -> Vec<Connection> {
+        let chosen = |c: &Connection| {
+            let ports = [Some(c.local.port()), c.peer.map(|peer| peer.port())];
+            c.protocol == Protocol::Tcp
+                && (self.families.is_empty() || self.families.contains(&Family::of(c.local.ip())))
+                && (self.port.is_none() || ports.contains(&self.port))
+                && (!self.owned || c.socket.is_some())
+                && c.state.is_some_and(|state| self.admits(state))
+        };
+        stack.connections().filter(chosen).collect()
+    }
+}

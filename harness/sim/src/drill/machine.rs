@@ -1,0 +1,222 @@
+//! The host under test: a stack with one interface, its clock, and what it has sent.
+
+use std::collections::{HashMap, VecDeque};
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use bsdnet::trace::SendReason;
+use bsdnet::{Errno, Family, Instant, Interface, InterfaceConfig, Stack, Sysctls};
+
+use super::Frame;
+use super::failure::{Failure, Result, fail, seconds};
+use super::flow::Flow;
+use super::icmp::Icmp;
+use super::script::Options;
+use super::segment::Segment;
+use super::wire::{self, Inbound, Tuple};
+
+/// The port that `bind` takes and that `connect` goes to.
+const PORT: u16 = 8080;
+/// Where the ports of a peer that speaks first begin.
+const FIRST_PEER_PORT: u16 = 49152;
+const SEED: u128 = 0x6472_696c_6c;
+
+/// What one script may use up. A step is a packet or a run of the timers.
+const MAX_STEPS: usize = 200_000;
+const MAX_BYTES: usize = 128 << 20;
+
+/// packetdrill's addresses.
+struct Addresses {
+    local: IpAddr,
+    prefix_len: u8,
+    gateway: IpAddr,
+    peer: IpAddr,
+    any: IpAddr,
+}
+
+const INET: Addresses = Addresses {
+    local: IpAddr::V4(Ipv4Addr::new(192, 168, 0, 1)),
+    prefix_len: 16,
+    gateway: IpAddr::V4(Ipv4Addr::new(192, 168, 0, 2)),
+    peer: IpAddr::V4(Ipv4Addr::new(192, 0, 2, 1)),
+    any: IpAddr::V4(Ipv4Addr::UNSPECIFIED),
+};
+const INET6: Addresses = Addresses {
+    local: IpAddr::V6(Ipv6Addr::new(0xfd3d, 0xfa7b, 0xd17d, 0, 0, 0, 0, 1)),
+    prefix_len: 48,
+    gateway: IpAddr::V6(Ipv6Addr::new(0xfd3d, 0xfa7b, 0xd17d, 0, 0, 0, 0, 2)),
+    peer: IpAddr::V6(Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, 1)),
+    any: IpAddr::V6(Ipv6Addr::UNSPECIFIED),
+};
+
+/// A segment that the stack sent and that the script has not yet expected.
+pub(super) struct Sent {
+    pub at: Instant,
+    pub tuple: Tuple,
+    pub live: Segment,
+    pub reason: Option<SendReason>,
+}
+
+pub(super) struct Machine<'a> {
+    pub stack: Stack,
+    pub now: Instant,
+    pub family: Family,
+    /// The port that `bind` takes, on our side and on the peer's.
+    pub service: Tuple,
+    pub sent: VecDeque<Sent>,
+    interface: Interface,
+    flows: HashMap<Tuple, Flow>,
+    /// The connection of the newest socket, once it has one.
+    current: Option<Tuple>,
+    next_peer_port: u16,
+    steps: usize,
+    bytes: usize,
+    observer: &'a mut dyn FnMut(&Frame<'_>),
+}
+
+impl<'a> Machine<'a> {
+    pub(super) fn new(
+        options: &Options,
+        sysctls: Sysctls,
+        observer: &'a mut dyn FnMut(&Frame<'_>),
+    ) -> Result<Self> {
+        let addresses = if options.family == Family::Inet { INET } else { INET6 };
+        let mut stack = Stack::new(sysctls, SEED);
+        let interface = attach(&mut stack, &addresses, options.mtu).map_err(|errno| {
+            Failure::new(format!("cannot set up an interface with MTU {}: {errno}", options.mtu))
+        })?;
+        let [local, peer] = [addresses.local, addresses.peer].map(|ip| SocketAddr::new(ip, PORT));
+        Ok(Self {
+            stack,
+            now: Instant::ZERO,
+            family: options.family,
+            service: Tuple { local, peer },
+            sent: VecDeque::new(),
+            interface,
+            flows: HashMap::new(),
+            current: None,
+            next_peer_port: FIRST_PEER_PORT,
+            steps: 0,
+            bytes: 0,
+            observer,
+        })
+    }
+
+    /// Counts one step that handles `bytes` against the script's limits.
+    pub(super) fn charge(&mut self, bytes: usize) -> Result<()> {
+        self.steps += 1;
+        self.bytes += bytes;
+        if self.steps > MAX_STEPS {
+            fail!("the script exceeds the limit of {MAX_STEPS} packets, calls and timeouts");
+        }
+        if self.bytes > MAX_BYTES {
+            fail!("the script exceeds the limit of {MAX_BYTES} bytes in packets and buffers");
+        }
+        Ok(())
+    }
+
+    /// Later segments belong to a connection that is yet to be made.
+    pub(super) fn forget_connection(&mut self) {
+        self.current = None;
+    }
+
+    /// Later segments belong to the connection that we have just begun from `local`.
+    pub(super) fn connecting_from(&mut self, local: SocketAddr) {
+        let tuple = Tuple { local, ..self.service };
+        self.flows.insert(tuple, Flow::active());
+        self.current = Some(tuple);
+    }
+
+    /// The connection that a line is about. If there is none yet, the peer is starting it.
+    pub(super) fn flow(&mut self, port: Option<u16>) -> (Tuple, &mut Flow) {
+        let service = self.service;
+        let from = |port| Tuple { peer: SocketAddr::new(service.peer.ip(), port), ..service };
+        let tuple = port.map(from).unwrap_or_else(|| {
+            *self.current.get_or_insert_with(|| {
+                let port = self.next_peer_port;
+                self.next_peer_port = port.checked_add(1).unwrap_or(FIRST_PEER_PORT);
+                from(port)
+            })
+        });
+        (tuple, self.flows.entry(tuple).or_insert_with(Flow::passive))
+    }
+
+    pub(super) fn inject(&mut self, scripted: &Segment) -> Result<()> {
+        let (tuple, flow) = self.flow(scripted.ip.port);
+        let inbound = Inbound::new(tuple, &flow.map_inbound(scripted)?)?;
+        if scripted.ip.fragments.is_empty() {
+            return self.input(&inbound.whole()?, scripted);
+        }
+        let mut shown = scripted.clone();
+        scripted.ip.fragments.iter().try_for_each(|range| {
+            shown.ip.fragments = vec![range.clone()];
+            self.input(&inbound.fragment(range)?, &shown)
+        })
+    }
+
+    pub(super) fn inject_icmp(&mut self, icmp: &Icmp) -> Result<()> {
+        let (tuple, flow) = self.flow(None);
+        let packet = wire::icmp_error(tuple, icmp, flow.quoted(icmp.seq))?;
+        self.input(&packet, icmp)
+    }
+
+    fn input(&mut self, packet: &[u8], notation: &dyn fmt::Display) -> Result<()> {
+        self.charge(packet.len())?;
+        (self.observer)(&Frame { at: self.now, inbound: true, packet, reason: None, notation });
+        self.stack.input(self.now, self.interface, packet);
+        Ok(())
+    }
+
+    /// Takes and checks everything that the stack has to send.
+    pub(super) fn drain(&mut self) -> Result<()> {
+        let at = self.now;
+        while let Some(packet) = self.stack.transmit(at, self.interface) {
+            let (packet, reason) = (&packet.to_vec(), packet.reason());
+            self.charge(packet.len())?;
+            let frame = Frame { at, inbound: false, packet, reason, notation: &"(not TCP)" };
+            match wire::decode(packet) {
+                Ok(Some((tuple, live))) => {
+                    self.flows.entry(tuple).and_modify(|flow| flow.sent(&live));
+                    let sent = Sent { at, tuple, live, reason };
+                    let notation = &self.in_script_terms(&sent);
+                    (self.observer)(&Frame { notation, ..frame });
+                    self.sent.push_back(sent);
+                }
+                Ok(None) => (self.observer)(&frame),
+                Err(why) => {
+                    (self.observer)(&Frame { notation: &"(malformed)", ..frame });
+                    fail!("the stack sent a bad packet at {}: {why}", seconds(at));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A segment as a script would write it.
+    pub(super) fn in_script_terms(&self, sent: &Sent) -> Segment {
+        let flow = self.flows.get(&sent.tuple);
+        let mut segment = flow.map_or_else(|| sent.live.clone(), |f| f.map_outbound(&sent.live));
+        segment.ip.port = (self.current != Some(sent.tuple)).then_some(sent.tuple.peer.port());
+        segment.abridged(&Segment::default())
+    }
+
+    /// Runs the next timer if it is due by `limit`, and says whether there was one.
+    pub(super) fn run_timer(&mut self, limit: Instant) -> Result<bool> {
+        let Some(deadline) = self.stack.deadline().filter(|&deadline| deadline <= limit) else {
+            return Ok(false);
+        };
+        self.charge(0)?;
+        self.now = self.now.max(deadline);
+        self.stack.advance(self.now);
+        Ok(true)
+    }
+}
+
+fn attach(stack: &mut Stack, addresses: &Addresses, mtu: u32) -> Result<Interface, Errno> {
+    let mut config = InterfaceConfig::default();
+    config.mtu = mtu;
+    let interface = stack.add_interface(config)?;
+    stack.add_address(Instant::ZERO, interface, addresses.local, addresses.prefix_len)?;
+    stack.add_route(addresses.any, 0, interface, Some(addresses.gateway))?;
+    Ok(interface)
+}

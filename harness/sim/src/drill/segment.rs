@@ -1,0 +1,431 @@
+//! A TCP segment in the notation of scripts: reading it, printing it and comparing it.
+
+use std::fmt;
+use std::ops::Range;
+
+use super::failure::{Result, Unsupported, fail, quote};
+use super::source::{Cursor, lookup};
+
+pub(super) const FIN: u16 = 0x01;
+pub(super) const SYN: u16 = 0x02;
+pub(super) const RST: u16 = 0x04;
+pub(super) const PSH: u16 = 0x08;
+pub(super) const ACK: u16 = 0x10;
+pub(super) const URG: u16 = 0x20;
+pub(super) const ECE: u16 = 0x40;
+pub(super) const CWR: u16 = 0x80;
+
+const FLAGS: [(&str, u16); 8] =
+    [("S", SYN), ("F", FIN), ("R", RST), ("P", PSH), ("U", URG), ("E", ECE), ("W", CWR), (".", ACK)];
+const ECN_MARKS: [(&str, u8); 4] = [("noecn", 0), ("ect1", 1), ("ect0", 2), ("ce", 3)];
+const ECN_MASK: u8 = 0x03;
+const MAX_OPTIONS_LEN: usize = 40;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Direction {
+    Inbound,
+    Outbound,
+}
+
+/// A segment. `None` is a field that the script leaves open.
+#[derive(Clone, Default)]
+pub(super) struct Segment {
+    pub ip: IpFields,
+    /// The twelve bits after the data offset.
+    pub flags: u16,
+    pub seq: Option<u32>,
+    /// `!`: `seq` is the number on the wire.
+    pub literal_seq: bool,
+    pub len: u16,
+    pub ack: u32,
+    pub win: Option<u16>,
+    pub urg: u16,
+    pub options: Option<Vec<TcpOption>>,
+}
+
+/// What stands in brackets before the flags.
+#[derive(Clone, Default)]
+pub(super) struct IpFields {
+    pub tos: Option<u8>,
+    pub ecn: Option<u8>,
+    pub ttl: Option<u8>,
+    /// The peer's port, which tells several connections to one listener apart.
+    pub port: Option<u16>,
+    /// The pieces of the IP payload to inject, each as a fragment.
+    pub fragments: Vec<Range<u16>>,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) enum TcpOption {
+    Eol,
+    Nop,
+    Mss(Option<u16>),
+    Wscale(u8),
+    SackOk,
+    Sack(Vec<(u32, u32)>),
+    Timestamp { val: u32, ecr: u32 },
+    /// Bytes that are no option of ours, which only a faulty stack would send.
+    Unknown(Vec<u8>),
+}
+
+impl Segment {
+    pub(super) fn has(&self, flag: u16) -> bool {
+        self.flags & flag != 0
+    }
+
+    pub(super) fn options_mut(&mut self) -> impl Iterator<Item = &mut TcpOption> {
+        self.options.iter_mut().flatten()
+    }
+
+    pub(super) fn timestamp_val(&self) -> Option<u32> {
+        self.options.iter().flatten().find_map(|option| match option {
+            TcpOption::Timestamp { val, .. } => Some(*val),
+            _ => None,
+        })
+    }
+
+    pub(super) fn parse(source: &mut Cursor<'_>, direction: Direction) -> Result<Self> {
+        let ip = IpFields::parse(source)?;
+        let mut segment = Self { ip, flags: parse_flags(source)?, ..Self::default() };
+        if source.eat("...") {
+            segment.len = parse_len(source)?;
+        } else {
+            let (seq, len) = parse_span(source)?;
+            (segment.seq, segment.len) = (Some(seq), len);
+        }
+        segment.literal_seq = source.eat("!");
+        if source.eat_word("ack") {
+            segment.ack = source.number("an acknowledgement number")?;
+        }
+        if source.eat_word("win") {
+            segment.win = Some(source.number("a window, which has 16 bits")?);
+        }
+        if source.eat_word("urg") {
+            segment.urg = source.number("an urgent pointer")?;
+        }
+        segment.options = if source.eat("<") { parse_options(source)? } else { Some(Vec::new()) };
+        refuse_udp(source)?;
+        segment.check_suits(direction)?;
+        Ok(segment)
+    }
+
+    fn check_suits(&self, direction: Direction) -> Result<()> {
+        let open_options = self.options.as_ref().is_none_or(|o| o.contains(&TcpOption::Mss(None)));
+        match direction {
+            Direction::Inbound if self.win.is_none() => fail!("an injected segment needs a `win`"),
+            Direction::Inbound if self.seq.is_none() || open_options => {
+                fail!("an injected segment cannot leave a field open with `...`")
+            }
+            Direction::Outbound if !self.ip.fragments.is_empty() => {
+                fail!("only an injected segment can be cut into fragments")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Names the first field in which `actual` is not what this segment expects.
+    pub(super) fn difference(&self, actual: &Self, strict: bool) -> Option<String> {
+        fn field<T: PartialEq + fmt::Display>(
+            name: &str,
+            expected: Option<T>,
+            actual: Option<T>,
+        ) -> Option<String> {
+            let (expected, actual) = expected.zip(actual)?;
+            (expected != actual).then(|| format!("{name} is {actual}, expected {expected}"))
+        }
+        let flags = |segment: &Self| Some(format!("`{}`", Flags(segment.flags)));
+        // To packetdrill these two times to live mean "any".
+        let ttl = self.ip.ttl.filter(|ttl| strict || !matches!(ttl, 0 | 255));
+        let tos = |segment: &Self| segment.ip.tos.map(|tos| format!("{tos:#04x}"));
+        let options = || {
+            let (expected, actual) = (self.options.as_ref()?, actual.options.as_ref()?);
+            let same = expected.len() == actual.len()
+                && expected.iter().zip(actual).all(|(e, a)| e.admits(a, strict));
+            (!same).then(|| "the options differ".to_owned())
+        };
+        field("the set of flags", flags(self), flags(actual))
+            .or_else(|| field("the length", Some(self.len), Some(actual.len)))
+            .or_else(|| field("seq", self.seq, actual.seq))
+            .or_else(|| field("ack", Some(self.ack), Some(actual.ack)))
+            .or_else(|| field("win", self.win, actual.win))
+            .or_else(|| field("urg", Some(self.urg), Some(actual.urg)))
+            .or_else(options)
+            .or_else(|| field("the ECN mark", self.ip.ecn.map(mark), actual.ip.ecn.map(mark)))
+            .or_else(|| field("tos", tos(self), tos(actual)))
+            .or_else(|| field("ttl", ttl, actual.ip.ttl))
+    }
+
+    /// Keeps of the IP fields those that are unusual or that `expected` mentions, for printing.
+    pub(super) fn abridged(mut self, expected: &Self) -> Self {
+        self.ip.ttl = expected.ip.ttl.and(self.ip.ttl);
+        self.ip.tos = self.ip.tos.filter(|tos| expected.ip.tos.is_some() || tos & !ECN_MASK != 0);
+        self.ip.ecn = self.ip.ecn.filter(|&ecn| expected.ip.ecn.is_some() || ecn != 0);
+        self
+    }
+}
+
+fn mark(ecn: u8) -> &'static str {
+    ECN_MARKS[usize::from(ecn & ECN_MASK)].0
+}
+
+fn parse_flags(source: &mut Cursor<'_>) -> Result<u16> {
+    let mut flags = 0;
+    // Exactly three dots are an open sequence number, and not the ACK flag.
+    while !source.rest().starts_with("...") || source.rest().starts_with("....") {
+        let Some((_, flag)) = FLAGS.iter().find(|(letter, _)| source.eat(letter)) else { break };
+        flags |= flag;
+    }
+    if flags == 0 && !source.eat("-") {
+        return Err(source.expected("TCP flags, from S F R P U E W and ."));
+    }
+    Ok(flags)
+}
+
+fn parse_len(source: &mut Cursor<'_>) -> Result<u16> {
+    source.expect("(")?;
+    let len = source.number("a length of at most 65535")?;
+    source.expect(")")?;
+    Ok(len)
+}
+
+fn parse_pair<T: TryFrom<i64>>(source: &mut Cursor<'_>, what: &str) -> Result<(T, T)> {
+    let start = source.number(what)?;
+    source.expect(":")?;
+    Ok((start, source.number(what)?))
+}
+
+/// `start:end(len)`, as its start and its length.
+pub(super) fn parse_span(source: &mut Cursor<'_>) -> Result<(u32, u16)> {
+    let (start, end) = parse_pair::<u32>(source, "a sequence number")?;
+    let len = parse_len(source)?;
+    if end.wrapping_sub(start) != u32::from(len) {
+        fail!("{start}:{end} does not span {len} bytes");
+    }
+    Ok((start, len))
+}
+
+pub(super) fn refuse_udp(source: &mut Cursor<'_>) -> Result<()> {
+    let mut ahead = *source;
+    if ahead.eat("/") && ahead.eat_word("udp") {
+        return Err(Unsupported::UdpEncapsulation.into());
+    }
+    Ok(())
+}
+
+fn parse_options(source: &mut Cursor<'_>) -> Result<Option<Vec<TcpOption>>> {
+    if source.eat("...") {
+        return source.expect(">").map(|()| None);
+    }
+    let options = source.list(">", TcpOption::parse)?;
+    let len = TcpOption::encode_all(&options).len();
+    if len > MAX_OPTIONS_LEN {
+        fail!("the options take {len} bytes, and a header has room for {MAX_OPTIONS_LEN}");
+    }
+    if !len.is_multiple_of(4) {
+        fail!("the options take {len} bytes: pad them to a multiple of 4 with nop or eol");
+    }
+    Ok(Some(options))
+}
+
+impl IpFields {
+    fn parse(source: &mut Cursor<'_>) -> Result<Self> {
+        let mut ip = Self::default();
+        loop {
+            if source.eat("[") {
+                ip.ecn = Some(lookup(&ECN_MARKS, source.expect_word("an ECN mark")?, "ECN mark")?);
+                source.expect("]")?;
+            } else if source.eat("(") {
+                source.list(")", |source| ip.parse_field(source))?;
+            } else {
+                return Ok(ip);
+            }
+        }
+    }
+
+    fn parse_field(&mut self, source: &mut Cursor<'_>) -> Result<()> {
+        match source.expect_word("an IP field")? {
+            "tos" | "class" => self.tos = Some(source.number("a type of service")?),
+            "ttl" | "hlim" => self.ttl = Some(source.number("a time to live")?),
+            "port" => self.port = Some(source.number("a port")?),
+            "fragments" => loop {
+                let (start, end) = parse_pair::<u16>(source, "a fragment's offset")?;
+                if !start.is_multiple_of(8) || end < start {
+                    fail!("a fragment starts at a multiple of 8 and runs forward: {start}:{end}");
+                }
+                self.fragments.push(start..end);
+                if !source.at_digit() {
+                    break;
+                }
+            },
+            other => fail!("unknown IP field {}", quote(other)),
+        }
+        Ok(())
+    }
+
+    /// The type-of-service byte to inject.
+    pub(super) fn tos_byte(&self) -> u8 {
+        let tos = self.tos.unwrap_or(0);
+        self.ecn.map_or(tos, |ecn| tos & !ECN_MASK | ecn)
+    }
+
+    /// The fields of a packet that was sent.
+    pub(super) fn observed(tos: u8, ttl: u8) -> Self {
+        Self { tos: Some(tos), ecn: Some(tos & ECN_MASK), ttl: Some(ttl), ..Self::default() }
+    }
+}
+
+impl TcpOption {
+    fn parse(source: &mut Cursor<'_>) -> Result<Self> {
+        Ok(match source.expect_word("a TCP option")? {
+            "eol" => Self::Eol,
+            "nop" => Self::Nop,
+            "mss" if source.eat("...") => Self::Mss(None),
+            "mss" => Self::Mss(Some(source.number("an MSS")?)),
+            "wscale" => Self::Wscale(source.number("a window scale")?),
+            "sackOK" => Self::SackOk,
+            "sack" => {
+                let mut blocks = Vec::new();
+                while blocks.is_empty() || source.at_digit() {
+                    blocks.push(parse_pair(source, "the edge of a SACK block")?);
+                }
+                Self::Sack(blocks)
+            }
+            "TS" => {
+                source.expect("val")?;
+                let val = source.number("a timestamp")?;
+                source.expect("ecr")?;
+                Self::Timestamp { val, ecr: source.number("a timestamp")? }
+            }
+            "FO" | "FOEXP" | "EXP" => return Err(Unsupported::FastOpen.into()),
+            "md5" => return Err(Unsupported::Md5.into()),
+            other => fail!("unknown TCP option {}", quote(other)),
+        })
+    }
+
+    fn admits(&self, actual: &Self, strict: bool) -> bool {
+        match (self, actual) {
+            (Self::Mss(None), Self::Mss(_)) => true,
+            (Self::Timestamp { ecr, .. }, Self::Timestamp { ecr: echoed, .. }) => {
+                !strict || ecr == echoed
+            }
+            _ => self == actual,
+        }
+    }
+
+    pub(super) fn encode_all(options: &[Self]) -> Vec<u8> {
+        let pair = |&(a, b): &(u32, u32)| [a.to_be_bytes(), b.to_be_bytes()].concat();
+        let tlv = |kind: u8, body: &[u8]| [&[kind, (body.len() + 2) as u8], body].concat();
+        let encode = |option: &Self| match option {
+            Self::Eol => vec![0],
+            Self::Nop => vec![1],
+            Self::Mss(mss) => tlv(2, &mss.unwrap_or(0).to_be_bytes()),
+            Self::Wscale(shift) => tlv(3, &[*shift]),
+            Self::SackOk => tlv(4, &[]),
+            Self::Sack(blocks) => tlv(5, &blocks.iter().flat_map(pair).collect::<Vec<_>>()),
+            Self::Timestamp { val, ecr } => tlv(8, &pair(&(*val, *ecr))),
+            Self::Unknown(bytes) => bytes.clone(),
+        };
+        options.iter().flat_map(encode).collect()
+    }
+
+    /// Accounts for every byte, the padding after the first `eol` included.
+    pub(super) fn decode_all(mut bytes: &[u8]) -> Vec<Self> {
+        let pairs = |body: &[u8]| -> Vec<(u32, u32)> {
+            let pairs = body.as_chunks::<8>().0.iter().map(|pair| u64::from_be_bytes(*pair));
+            pairs.map(|pair| ((pair >> 32) as u32, pair as u32)).collect()
+        };
+        let mut options = Vec::new();
+        while let Some(&kind) = bytes.first() {
+            let len = if kind < 2 { 1 } else { bytes.get(1).map_or(1, |&len| len.max(2).into()) };
+            let option;
+            (option, bytes) = bytes.split_at(bytes.len().min(len));
+            options.push(match *option {
+                _ if option.len() != len => Self::Unknown(option.to_vec()),
+                [0] => Self::Eol,
+                [1] => Self::Nop,
+                [2, 4, high, low] => Self::Mss(Some(u16::from_be_bytes([high, low]))),
+                [3, 3, shift] => Self::Wscale(shift),
+                [4, 2] => Self::SackOk,
+                [5, 10 | 18 | 26 | 34, ref body @ ..] => Self::Sack(pairs(body)),
+                [8, 10, ref body @ ..] => {
+                    let (val, ecr) = pairs(body)[0];
+                    Self::Timestamp { val, ecr }
+                }
+                _ => Self::Unknown(option.to_vec()),
+            });
+        }
+        options
+    }
+}
+
+struct Flags(u16);
+
+impl fmt::Display for Flags {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (letter, _) in FLAGS.iter().filter(|(_, flag)| self.0 & flag != 0) {
+            f.write_str(letter)?;
+        }
+        match self.0 {
+            0 => f.write_str("-"),
+            0x100.. => write!(f, "(reserved {:#x})", self.0 >> 8),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl fmt::Display for Segment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{} ", self.ip, Flags(self.flags))?;
+        match self.seq {
+            Some(seq) => write!(f, "{seq}:{}", seq.wrapping_add(self.len.into()))?,
+            None => f.write_str("...")?,
+        }
+        write!(f, "({}){}", self.len, if self.literal_seq { "!" } else { "" })?;
+        if self.has(ACK) || self.ack != 0 {
+            write!(f, " ack {}", self.ack)?;
+        }
+        if let Some(win) = self.win {
+            write!(f, " win {win}")?;
+        }
+        if self.has(URG) || self.urg != 0 {
+            write!(f, " urg {}", self.urg)?;
+        }
+        match self.options.as_deref() {
+            None => f.write_str(" <...>"),
+            Some([]) => Ok(()),
+            Some(options) => {
+                let options: Vec<_> = options.iter().map(TcpOption::to_string).collect();
+                write!(f, " <{}>", options.join(","))
+            }
+        }
+    }
+}
+
+impl fmt::Display for IpFields {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.port.iter().try_for_each(|port| write!(f, "(port {port}) "))?;
+        self.tos.iter().try_for_each(|tos| write!(f, "(tos {tos:#04x}) "))?;
+        self.ttl.iter().try_for_each(|ttl| write!(f, "(ttl {ttl}) "))?;
+        self.fragments.iter().try_for_each(|r| write!(f, "(fragments {}:{}) ", r.start, r.end))?;
+        self.ecn.iter().try_for_each(|&ecn| write!(f, "[{}] ", mark(ecn)))
+    }
+}
+
+impl fmt::Display for TcpOption {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Eol => f.write_str("eol"),
+            Self::Nop => f.write_str("nop"),
+            Self::Mss(None) => f.write_str("mss ..."),
+            Self::Mss(Some(mss)) => write!(f, "mss {mss}"),
+            Self::Wscale(shift) => write!(f, "wscale {shift}"),
+            Self::SackOk => f.write_str("sackOK"),
+            Self::Sack(blocks) => {
+                f.write_str("sack")?;
+                blocks.iter().try_for_each(|(left, right)| write!(f, " {left}:{right}"))
+            }
+            Self::Timestamp { val, ecr } => write!(f, "TS val {val} ecr {ecr}"),
+            Self::Unknown(bytes) => write!(f, "unknown {bytes:02x?}"),
+        }
+    }
+}
