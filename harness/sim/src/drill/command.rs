@@ -6,9 +6,15 @@ use super::failure::{Failure, Result, Unsupported, fail, quote};
 use super::variables::STATES;
 
 pub(super) enum Command {
-    Sysctl { name: String, value: String },
+    Sysctl {
+        name: String,
+        value: String,
+    },
     /// `sockstat ... | grep -c STATE | grep COUNT`.
-    Sockstat { filter: Filter, count: usize },
+    Sockstat {
+        filter: Filter,
+        count: usize,
+    },
     Tcpdrop(Filter),
 }
 

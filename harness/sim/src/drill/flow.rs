@@ -81,7 +81,8 @@ impl Flow {
         if expected.has(SYN) && !expected.literal_seq {
             self.scripted_iss = self.scripted_iss.or(expected.seq).or(Some(0));
         }
-        let mut actual = self.map_outbound(&Segment { literal_seq: expected.literal_seq, ..live.clone() });
+        let mut actual =
+            self.map_outbound(&Segment { literal_seq: expected.literal_seq, ..live.clone() });
         if let Some(scripted) = expected.timestamp_val() {
             for option in actual.options_mut() {
                 if let TcpOption::Timestamp { val, .. } = option {

@@ -19,7 +19,8 @@ use super::wire::{self, Inbound, Tuple};
 const PORT: u16 = 8080;
 /// Where the ports of a peer that speaks first begin.
 const FIRST_PEER_PORT: u16 = 49152;
-const SEED: u128 = 0x6472_696c_6c;
+/// Any would do. A fixed one makes each run of a script the same.
+const SEED: u128 = 1;
 
 /// What one script may use up. A step is a packet or a run of the timers.
 const MAX_STEPS: usize = 200_000;

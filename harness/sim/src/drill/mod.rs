@@ -42,7 +42,7 @@ mod wire;
 use std::fmt;
 
 use bsdnet::trace::SendReason;
-use bsdnet::{Family, Instant, Sysctls};
+use bsdnet::{Family, Instant, Preset, Sysctls};
 
 pub use failure::Failure;
 use script::Script;
@@ -52,8 +52,7 @@ use session::Session;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Runner {
-    /// The sysctls. The default is FreeBSD's, with the 2 MiB of `kern.ipc.maxsockbuf` that its
-    /// test suite takes for granted.
+    /// The sysctls. The default is [`Runner::preset`] of FreeBSD's.
     pub sysctls: Sysctls,
     /// The family of a script that has no `--ip_version`. The default is IPv4.
     pub family: Family,
@@ -61,15 +60,24 @@ pub struct Runner {
 
 impl Default for Runner {
     fn default() -> Self {
-        let mut sysctls = Sysctls::default();
-        sysctls.set("kern.ipc.maxsockbuf", "2097152").expect("2 MiB is in range");
-        Self { sysctls, family: Family::Inet }
+        Self::preset(Preset::default())
     }
 }
 
 impl Runner {
     /// The most bytes that a script may have.
     pub const MAX_SCRIPT_LEN: usize = 1 << 20;
+
+    /// Starts scripts from `preset`, with `kern.ipc.maxsockbuf` lowered to the 2 MiB that
+    /// FreeBSD's test suite takes for granted.
+    pub fn preset(preset: Preset) -> Self {
+        let (name, most) = ("kern.ipc.maxsockbuf", 2 << 20);
+        let mut sysctls = Sysctls::preset(preset);
+        if sysctls.get(name).is_ok_and(|it| it.value().parse().is_ok_and(|n: u32| n > most)) {
+            sysctls.set(name, &most.to_string()).expect("2 MiB is in range");
+        }
+        Self { sysctls, family: Family::Inet }
+    }
 
     /// Parses and runs `script`. Whatever the text, this takes bounded time and memory.
     ///

@@ -41,7 +41,11 @@ enum Reply {
     Result(Outcome),
     Opened(Descriptor),
     /// Success, with a value beside the one that the script has in its place.
-    Value { name: String, actual: String, expected: String },
+    Value {
+        name: String,
+        actual: String,
+        expected: String,
+    },
 }
 
 impl<T: Into<i64>> From<Result<T, Errno>> for Reply {
@@ -132,9 +136,8 @@ impl Process {
     fn judge(&mut self, syscall: &Syscall, reply: Reply) -> Result<Option<String>> {
         let Syscall { name, expected, .. } = syscall;
         Ok(match (reply, expected) {
-            (Reply::Result(actual), _) => {
-                (actual != *expected).then(|| format!("{name} returned {actual}, expected {expected}"))
-            }
+            (Reply::Result(actual), _) => (actual != *expected)
+                .then(|| format!("{name} returned {actual}, expected {expected}")),
             (Reply::Value { name, actual, expected }, _) => {
                 Some(format!("{name} is {actual}, expected {expected}"))
             }
@@ -204,13 +207,18 @@ impl Process {
                 let actual = stack.tcp_info(so).map(|info| Value::Int(info.tcpi_rcv_queued.into()));
                 value("FIONREAD", actual, &Value::Int(expected))
             }
-            Operation::GetOption(ref option) => value(&option.name, option.get(stack, so), &option.value),
+            Operation::GetOption(ref option) => {
+                value(&option.name, option.get(stack, so), &option.value)
+            }
             Operation::SetOption(ref option) => status(option.set(stack, now, so)),
         })
     }
 }
 
-fn connect(machine: &mut Machine<'_>, Descriptor { socket, nonblocking }: Descriptor) -> Poll<Reply> {
+fn connect(
+    machine: &mut Machine<'_>,
+    Descriptor { socket, nonblocking }: Descriptor,
+) -> Poll<Reply> {
     let started = machine.stack.connect(machine.now, socket, machine.service.peer);
     match started.and_then(|()| machine.stack.local_addr(socket)) {
         Ok(local) => machine.connecting_from(local),

@@ -15,8 +15,16 @@ pub(super) const URG: u16 = 0x20;
 pub(super) const ECE: u16 = 0x40;
 pub(super) const CWR: u16 = 0x80;
 
-const FLAGS: [(&str, u16); 8] =
-    [("S", SYN), ("F", FIN), ("R", RST), ("P", PSH), ("U", URG), ("E", ECE), ("W", CWR), (".", ACK)];
+const FLAGS: [(&str, u16); 8] = [
+    ("S", SYN),
+    ("F", FIN),
+    ("R", RST),
+    ("P", PSH),
+    ("U", URG),
+    ("E", ECE),
+    ("W", CWR),
+    (".", ACK),
+];
 const ECN_MARKS: [(&str, u8); 4] = [("noecn", 0), ("ect1", 1), ("ect0", 2), ("ce", 3)];
 const ECN_MASK: u8 = 0x03;
 const MAX_OPTIONS_LEN: usize = 40;
@@ -63,7 +71,10 @@ pub(super) enum TcpOption {
     Wscale(u8),
     SackOk,
     Sack(Vec<(u32, u32)>),
-    Timestamp { val: u32, ecr: u32 },
+    Timestamp {
+        val: u32,
+        ecr: u32,
+    },
     /// Bytes that are no option of ours, which only a faulty stack would send.
     Unknown(Vec<u8>),
 }

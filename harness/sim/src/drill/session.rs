@@ -63,7 +63,8 @@ struct Blocked<'a> {
 impl Blocked<'_> {
     fn overdue(&self) -> Failure {
         let (name, returns) = (&self.call.syscall.name, self.returns);
-        Failure::new(format!("{name} should return at {returns}, but is still blocked")).at(self.line)
+        Failure::new(format!("{name} should return at {returns}, but is still blocked"))
+            .at(self.line)
     }
 }
 
@@ -148,7 +149,8 @@ impl<'a> Session<'a> {
                     fail!("only one call may block at a time, and that of line {line} still does");
                 }
                 let call = self.process.begin(machine, syscall)?;
-                self.blocked = Some(Blocked { line: event.line, call, returns: self.window(end, end) });
+                self.blocked =
+                    Some(Blocked { line: event.line, call, returns: self.window(end, end) });
                 self.resume()
             }
         }
@@ -232,8 +234,11 @@ impl<'a> Session<'a> {
                     self.refuse_surplus()?;
                     self.machine.sent.pop_front();
                 }
-                None if self.tick(limit)? => {}
-                None => return Ok(None),
+                None => {
+                    if !self.tick(limit)? {
+                        return Ok(None);
+                    }
+                }
             }
         }
     }

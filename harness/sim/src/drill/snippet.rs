@@ -46,7 +46,11 @@ enum Expr {
     Leaf(Variable),
     Not(Box<Expr>),
     /// An operand, and each further one with the operator before it.
-    Chain { level: usize, first: Box<Expr>, rest: Vec<(Operator, Expr)> },
+    Chain {
+        level: usize,
+        first: Box<Expr>,
+        rest: Vec<(Operator, Expr)>,
+    },
 }
 
 impl Assertion {

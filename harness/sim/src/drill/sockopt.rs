@@ -93,7 +93,12 @@ pub(super) struct Setting {
 }
 
 impl Setting {
-    pub(super) fn new(level: &Arg<'_>, option: &Arg<'_>, value: &Arg<'_>, len: i64) -> Result<Self> {
+    pub(super) fn new(
+        level: &Arg<'_>,
+        option: &Arg<'_>,
+        value: &Arg<'_>,
+        len: i64,
+    ) -> Result<Self> {
         let Some(name) = option.name() else { fail!("a socket option is given by its name") };
         let kind = match name {
             "TCP_FASTOPEN" => return Err(Unsupported::FastOpen.into()),

@@ -77,7 +77,8 @@ impl Envelope {
         let mut extension = Vec::new();
         if fragment.is_some() {
             ip.next_header = IpNumber::IPV6_FRAGMENTATION_HEADER;
-            extension.extend(Ipv6FragmentHeader::new(self.protocol, offset, more, id.into()).to_bytes());
+            extension
+                .extend(Ipv6FragmentHeader::new(self.protocol, offset, more, id.into()).to_bytes());
         }
         ip.set_payload_length(extension.len() + len).map_err(too_long)?;
         Ok([&ip.to_bytes()[..], &extension].concat())
@@ -182,9 +183,15 @@ pub(super) fn decode(packet: &[u8]) -> Result<Option<(Tuple, Segment)>, String> 
             if header.header_checksum != header.calc_header_checksum() {
                 return Err("the IPv4 header checksum is wrong".into());
             }
-            (header.dscp.value() << 2 | header.ecn.value(), header.time_to_live, Ipv4Header::MIN_LEN)
+            (
+                header.dscp.value() << 2 | header.ecn.value(),
+                header.time_to_live,
+                Ipv4Header::MIN_LEN,
+            )
         }
-        IpSlice::Ipv6(ip) => (ip.header().traffic_class(), ip.header().hop_limit(), Ipv6Header::LEN),
+        IpSlice::Ipv6(ip) => {
+            (ip.header().traffic_class(), ip.header().hop_limit(), Ipv6Header::LEN)
+        }
     };
     let payload = ip.payload();
     if payload.ip_number != IpNumber::TCP {
