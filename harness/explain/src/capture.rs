@@ -210,3 +210,68 @@ fn unfinished_checksum(framing: Framing, packet: &[u8]) -> Option<(usize, [u8; 2
     let start = transport.payload.as_ptr().addr() - packet.as_ptr().addr();
     Some((start + field, sum.to_ne_bytes()))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use etherparse::PacketBuilder;
+    use pcap_file::pcapng::PcapNgReader;
+
+    use super::*;
+
+    fn segment() -> Vec<u8> {
+        let mut packet = Vec::new();
+        let builder = PacketBuilder::ipv4([192, 0, 2, 1], [192, 0, 2, 2], 64).tcp(1000, 80, 7, 512);
+        builder.write(&mut packet, b"hello").unwrap();
+        packet
+    }
+
+    fn read(path: &Path) -> Vec<EnhancedPacketBlock<'static>> {
+        let blocks = PcapNgReader::new(fs::File::open(path).unwrap()).unwrap().into_iter();
+        blocks.filter_map(|block| block.unwrap().into_enhanced_packet()).collect()
+    }
+
+    #[test]
+    fn only_a_checksum_that_offload_left_is_completed() {
+        let dir = tempfile::tempdir().unwrap();
+        let (path, right) = (dir.path().join("a.pcapng"), segment());
+        let with_sum = |sum: u16| [&right[..36], &sum.to_be_bytes(), &right[38..]].concat();
+        // Two addresses, protocol 6 and 25 bytes, with the carry folded in.
+        let (unfinished, wrong) = (with_sum(0x8423), with_sum(0x1234));
+        let mut capture = Capture::create(&path, Framing::Ip).unwrap();
+        for packet in [&unfinished[..], &wrong, &right[..30], &[]] {
+            capture.record(Instant::from_nanos(1_000_000_007), Direction::In, packet, None, None);
+        }
+        capture.finish().unwrap();
+        let blocks = read(&path);
+        let packets: Vec<_> = blocks.iter().map(|block| &*block.data).collect();
+        assert_eq!(packets, [&right[..], &wrong, &right[..30], &[]]);
+        assert_eq!(blocks[0].timestamp, Duration::new(1, 7));
+    }
+
+    #[test]
+    fn a_capture_appears_whole_and_within_its_limit() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("a.pcapng");
+        fs::write(&path, "an earlier run").unwrap();
+        let mut capture = Capture::create(&path, Framing::Ip).unwrap().with_limit(200_000);
+        for _ in 0..5000 {
+            capture.record(Instant::ZERO, Direction::Out, &segment(), Some(SendReason::Syn), None);
+        }
+        assert_eq!(fs::read(&path).unwrap(), b"an earlier run");
+        let omitted = capture.finish().unwrap();
+        assert_eq!(read(&path).len() as u64 + omitted, 5000);
+        assert!((199_000..=200_000).contains(&fs::metadata(&path).unwrap().len()));
+        assert_eq!(fs::read_dir(&dir).unwrap().count(), 1);
+    }
+
+    #[test]
+    fn an_error_names_the_file() {
+        let dir = tempfile::tempdir().unwrap();
+        for path in [dir.path().join("absent/a.pcapng"), dir.path().to_owned()] {
+            let error = Capture::create(&path, Framing::Ip).unwrap_err().to_string();
+            assert!(error.starts_with(&format!("cannot write {}: ", path.display())), "{error}");
+        }
+    }
+}
