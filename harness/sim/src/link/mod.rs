@@ -1,0 +1,239 @@
+//! A link between two hosts, and the device at each end.
+
+mod config;
+mod device;
+mod packet;
+mod router;
+mod wire;
+
+use std::collections::VecDeque;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::time::Duration;
+
+use bsdnet::trace::SendReason;
+use bsdnet::{Completion, Errno, Family, Instant, Interface, InterfaceConfig, Stack};
+
+pub use config::{LinkConfig, Moderation, Queue};
+use device::Interrupt;
+pub(crate) use packet::{Buffers, Packet};
+
+use crate::agenda::Action;
+use crate::world::Shared;
+use crate::{Error, Host};
+
+/// The last byte of the address that a link's ICMP errors come from.
+const ROUTER: u8 = 254;
+
+/// One end of one link.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PortId {
+    cable: usize,
+    end: usize,
+}
+
+impl PortId {
+    fn other(self) -> Self {
+        Self { end: 1 - self.end, ..self }
+    }
+
+    pub fn addr(self, family: Family) -> IpAddr {
+        self.subnet_addr(family, self.end as u8 + 1)
+    }
+
+    fn subnet_addr(self, family: Family, last: u8) -> IpAddr {
+        let subnet = self.cable as u16;
+        let [high, low] = subnet.to_be_bytes();
+        match family {
+            Family::Inet => Ipv4Addr::new(10, high, low, last).into(),
+            Family::Inet6 => Ipv6Addr::new(0xfd00, 0, 0, subnet, 0, 0, 0, last.into()).into(),
+        }
+    }
+
+    fn attach(
+        self,
+        stack: &mut Stack,
+        now: Instant,
+        link: &LinkConfig,
+    ) -> Result<Interface, Errno> {
+        let [high, low] = (self.cable as u16).to_be_bytes();
+        let mut config = InterfaceConfig::default();
+        config.mtu = link.mtu;
+        config.ethernet = link.ethernet.then_some([2, 0, 0, high, low, self.end as u8 + 1]);
+        config.checksum_offload = link.checksum_offload;
+        config.late_completion = link.tx_interrupt.is_some();
+        let interface = stack.add_interface(config)?;
+        stack.add_address(now, interface, self.addr(Family::Inet), 24)?;
+        stack.add_address(now, interface, self.addr(Family::Inet6), 64)?;
+        Ok(interface)
+    }
+}
+
+/// A device, and the direction of the link that leads away from it.
+struct Port {
+    host: usize,
+    interface: Interface,
+    config: LinkConfig,
+    rng: fastrand::Rng,
+    waiting: VecDeque<Packet>,
+    busy: bool,
+    /// Completions of the packets that are on the wire.
+    leaving: Vec<Completion>,
+    carry: u64,
+    last_arrival: Instant,
+    rx: Interrupt<Packet>,
+    tx: Interrupt<Completion>,
+}
+
+type Filter = Box<dyn FnMut(usize, Instant, &Packet) -> bool>;
+
+/// A link's insides.
+pub(crate) struct Cable {
+    ports: [Port; 2],
+    pub filter: Option<Filter>,
+}
+
+/// A packet that a host is handing to a link, as [`Link::filter`] sees it.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Frame<'a> {
+    /// The time.
+    pub at: Instant,
+    /// The sender.
+    pub from: &'a Host,
+    /// The IP packet or Ethernet frame. An offloaded checksum may be unfinished.
+    pub bytes: &'a [u8],
+    /// Why TCP sent it; `None` for other protocols.
+    pub reason: Option<SendReason>,
+}
+
+/// A handle to a link, from [`Sim::add_link`](crate::Sim::add_link). Clones name the same link,
+/// and dropping them leaves it in place.
+///
+/// # Panics
+/// The methods that take a host panic if it is at neither end of the link.
+#[derive(Clone, Debug)]
+pub struct Link {
+    ends: [Host; 2],
+    cable: usize,
+}
+
+impl Link {
+    pub(crate) fn new(
+        world: &Shared,
+        ends: [Host; 2],
+        config: LinkConfig,
+        rng: &mut fastrand::Rng,
+    ) -> Result<Self, Error> {
+        config.validate()?;
+        let world = &mut *world.borrow_mut();
+        let cable = world.cables.len();
+        if cable > u16::MAX.into() {
+            return Err(Error::Link("a simulation has addresses for 65536 links"));
+        }
+        let [a, b] = [0, 1].map(|end| {
+            let host = ends[end].index;
+            let stack = &mut world.machines[host].stack;
+            Ok(Port {
+                host,
+                interface: PortId { cable, end }.attach(stack, world.now, &config)?,
+                config,
+                rng: rng.fork(),
+                waiting: VecDeque::new(),
+                busy: false,
+                leaving: Vec::new(),
+                carry: 0,
+                last_arrival: Instant::ZERO,
+                rx: Interrupt::new(),
+                tx: Interrupt::new(),
+            })
+        });
+        let ports = [a.map_err(Error::Stack)?, b.map_err(Error::Stack)?];
+        world.cables.push(Cable { ports, filter: None });
+        for (end, host) in ends.iter().enumerate() {
+            world.machines[host.index].ports.push(PortId { cable, end });
+            world.service(host.index);
+        }
+        Ok(Self { ends, cable })
+    }
+
+    /// The address of `host` on this link.
+    pub fn addr(&self, host: &Host, family: Family) -> IpAddr {
+        self.port(host).addr(family)
+    }
+
+    /// The interface of `host` on this link.
+    pub fn interface(&self, host: &Host) -> Interface {
+        host.world.borrow().cables[self.cable].ports[self.port(host).end].interface
+    }
+
+    /// Changes both directions, from now on. Packets already on the wire are not affected.
+    ///
+    /// ```
+    /// # use bsdnet_sim::{LinkConfig, Sim};
+    /// # let mut sim = Sim::new(1);
+    /// # let (a, b) = (sim.add_host("a", <_>::default()), sim.add_host("b", <_>::default()));
+    /// let link = sim.add_link(&a, &b, LinkConfig::default())?;
+    /// link.change(|link| link.up(false))?;
+    /// sim.run_for(std::time::Duration::from_secs(30))?;
+    /// link.change(|link| link.up(true).path_mtu(1280))?;
+    /// # Ok::<(), bsdnet_sim::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If a value is out of range, or the change turns `ethernet`, `checksum_offload`,
+    /// `tx_interrupt` or `half_duplex` on or off.
+    pub fn change(&self, change: impl Fn(LinkConfig) -> LinkConfig) -> Result<(), Error> {
+        self.ends.iter().try_for_each(|host| self.change_from(host, &change))
+    }
+
+    /// Changes only the device of `host` and the direction that leads away from it.
+    ///
+    /// # Errors
+    /// As [`change`](Self::change).
+    pub fn change_from(
+        &self,
+        host: &Host,
+        change: impl FnOnce(LinkConfig) -> LinkConfig,
+    ) -> Result<(), Error> {
+        let end = self.port(host).end;
+        let old = host.world.borrow().cables[self.cable].ports[end].config;
+        let new = change(old);
+        new.validate()?;
+        if new.hardware() != old.hardware() {
+            return Err(Error::Link("its kind of device and medium cannot change"));
+        }
+        let world = &mut *host.world.borrow_mut();
+        let port = &mut world.cables[self.cable].ports[end];
+        if new.mtu != old.mtu {
+            let stack = &mut world.machines[host.index].stack;
+            stack.set_mtu(port.interface, new.mtu).map_err(Error::Stack)?;
+        }
+        (port.config, port.carry) = (new, 0);
+        world.service(host.index);
+        Ok(())
+    }
+
+    /// Shows `keep` each packet that a host hands to the link, and loses those for which it
+    /// returns false. It replaces any earlier filter. `keep` may compare hosts; any other use of
+    /// this simulation's handles in it panics.
+    pub fn filter(&self, mut keep: impl FnMut(&Frame<'_>) -> bool + 'static) {
+        let ends = self.ends.clone();
+        let filter: Filter = Box::new(move |end, at, packet| {
+            keep(&Frame { at, from: &ends[end], bytes: &packet.bytes, reason: packet.reason })
+        });
+        let earlier = self.ends[0].world.borrow_mut().cables[self.cable].filter.replace(filter);
+        drop(earlier);
+    }
+
+    /// Has the device of `to` receive `bytes`, whatever they are, when `delay` has passed.
+    pub fn inject(&self, to: &Host, bytes: &[u8], delay: Duration) {
+        let (id, world) = (self.port(to), &mut *to.world.borrow_mut());
+        let packet = Packet::new(bytes.to_vec(), world.cables[id.cable].ports[0].config.ethernet);
+        world.agenda.push(world.now + delay, Action::Arrive(id, packet));
+    }
+
+    fn port(&self, host: &Host) -> PortId {
+        let end = self.ends.iter().position(|end| end == host);
+        PortId { cable: self.cable, end: end.expect("the host is at neither end of the link") }
+    }
+}

@@ -1,0 +1,229 @@
+//! The state that all handles share, and the driver loop that each stack is run by.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::task::Waker;
+
+use bsdnet::trace::Trace;
+use bsdnet::{Checksum, Instant, Interface, Ready, Stack};
+use bsdnet_explain::{Capture, Direction, Recorder};
+
+use crate::agenda::{Action, Agenda};
+use crate::cpu::{Scheduler, Turn};
+use crate::link::{Buffers, Cable, Packet, PortId};
+
+pub(crate) type Shared = Rc<RefCell<World>>;
+
+/// A host's insides.
+pub(crate) struct Machine {
+    pub name: Rc<str>,
+    pub stack: Stack,
+    pub ports: Vec<PortId>,
+    pub capture: Option<Capture>,
+    pub tracer: Option<Box<dyn FnMut(Trace)>>,
+    /// Who sleeps on each socket, and for what.
+    sleepers: Vec<Vec<(Ready, Waker)>>,
+    /// When the agenda will next run its timers.
+    armed: Option<Instant>,
+}
+
+impl Machine {
+    pub fn new(name: &str, mut stack: Stack) -> Self {
+        // Always, so that taking a capture cannot change a run.
+        stack.divert_loopback(true);
+        let (ports, sleepers) = (Vec::new(), Vec::new());
+        Self { name: name.into(), stack, ports, capture: None, tracer: None, sleepers, armed: None }
+    }
+
+    pub fn sleep_on(&mut self, socket: bsdnet::Socket, wanted: Ready, waker: &Waker) {
+        if self.sleepers.len() <= socket.index() {
+            self.sleepers.resize_with(socket.index() + 1, Vec::new);
+        }
+        let sleepers = &mut self.sleepers[socket.index()];
+        match sleepers.iter_mut().find(|(_, other)| other.will_wake(waker)) {
+            Some((ready, _)) => *ready |= wanted,
+            None => sleepers.push((wanted, waker.clone())),
+        }
+    }
+
+    pub fn wake(&mut self, socket: bsdnet::Socket, ready: Ready) {
+        if let Some(sleepers) = self.sleepers.get_mut(socket.index()) {
+            let woken = sleepers.extract_if(.., |(wanted, _)| wanted.intersects(ready));
+            woken.for_each(|(_, waker)| waker.wake());
+        }
+    }
+
+    /// Takes the next packet of an interface queue.
+    pub fn dequeue(
+        &mut self,
+        now: Instant,
+        interface: Interface,
+        buffers: &mut Buffers,
+    ) -> Option<(Packet, Option<bsdnet::Completion>)> {
+        let mut lent = self.stack.transmit(now, interface)?;
+        Some((Packet::copy(&lent, buffers), lent.take_completion()))
+    }
+
+    pub fn tap(&mut self, now: Instant, direction: Direction, packet: &Packet) {
+        if let Some(capture) = &mut self.capture
+            && !packet.ip().is_empty()
+        {
+            capture.record(now, direction, packet.ip(), packet.reason, None);
+        }
+    }
+
+    fn drain_trace(&mut self, recorder: &mut Option<Recorder>) {
+        while let Some(trace) = self.stack.next_trace() {
+            if let Some(recorder) = recorder {
+                recorder.record(&self.name, &trace);
+            }
+            if let Some(tracer) = &mut self.tracer {
+                tracer(trace);
+            }
+        }
+    }
+}
+
+/// What one step of the simulation did.
+pub(crate) enum Step {
+    /// Something happened in the network, or a timer went off.
+    Event,
+    /// It is a process's turn. The caller polls it, once it has released the world.
+    Process(Turn),
+    /// Nothing happens until after the horizon.
+    Later,
+    /// Nothing will ever happen.
+    Idle,
+}
+
+pub(crate) struct World {
+    pub now: Instant,
+    pub machines: Vec<Machine>,
+    pub cables: Vec<Cable>,
+    pub scheduler: Scheduler,
+    pub agenda: Agenda,
+    pub alarms: BTreeMap<(Instant, u64), Waker>,
+    /// Sleeps so far; it orders those that end at the same time.
+    pub sleeps: u64,
+    pub buffers: Buffers,
+    pub recorder: Option<Recorder>,
+    looped: Vec<Packet>,
+}
+
+impl World {
+    pub fn new(now: Instant) -> Self {
+        Self {
+            now,
+            machines: Vec::new(),
+            cables: Vec::new(),
+            scheduler: Scheduler::new(),
+            agenda: Agenda::default(),
+            alarms: BTreeMap::new(),
+            sleeps: 0,
+            buffers: Buffers::default(),
+            recorder: None,
+            looped: Vec::new(),
+        }
+    }
+
+    /// Does the next thing, unless it lies beyond `horizon`. Interrupts come before processes.
+    pub fn step(&mut self, horizon: Instant) -> Step {
+        if self.next_event().is_none_or(|at| at > self.now)
+            && let Some(turn) = self.scheduler.next_turn(self.now, &mut self.agenda)
+        {
+            return Step::Process(turn);
+        }
+        // The end of time is where deadlines saturate, not a time that comes.
+        let Some(at) = self.next_event().filter(|&at| at < Instant::MAX) else { return Step::Idle };
+        if at > horizon {
+            return Step::Later;
+        }
+        self.now = self.now.max(at);
+        if let Some(alarm) = self.alarms.first_entry().filter(|alarm| alarm.key().0 == at) {
+            alarm.remove().wake();
+        } else if let Some(action) = self.agenda.pop() {
+            self.act(action);
+        }
+        Step::Event
+    }
+
+    fn next_event(&mut self) -> Option<Instant> {
+        // A timer that was stopped or put off must not move the clock.
+        while let Some((at, &Action::Timers(host))) = self.agenda.peek() {
+            let machine = &mut self.machines[host];
+            if machine.armed == Some(at) {
+                if machine.stack.deadline().is_some_and(|deadline| deadline <= at) {
+                    break;
+                }
+                machine.armed = None;
+            }
+            self.agenda.pop();
+            self.arm(host);
+        }
+        let action = self.agenda.peek().map(|(at, _)| at);
+        let alarm = self.alarms.first_key_value().map(|(key, _)| key.0);
+        action.into_iter().chain(alarm).min()
+    }
+
+    fn act(&mut self, action: Action) {
+        match action {
+            Action::Arrive(port, packet) => self.arrive(port, packet),
+            Action::WireFree(port) => self.wire_free(port),
+            Action::RxInterrupt(port) => self.rx_interrupt(port),
+            Action::TxInterrupt(port) => self.tx_interrupt(port),
+            Action::CpuFree(cpu) => self.scheduler.cpu_free(cpu),
+            Action::Timers(host) => {
+                self.machines[host].armed = None;
+                self.machines[host].stack.advance(self.now);
+                self.service(host);
+            }
+        }
+    }
+
+    /// Takes from a stack whatever the last call on it produced.
+    pub fn service(&mut self, host: usize) {
+        self.loop_back(host);
+        for index in 0..self.machines[host].ports.len() {
+            self.start_output(self.machines[host].ports[index]);
+        }
+        // Room in a device queue may have released a connection that goes over loopback.
+        if self.machines[host].stack.has_output(Interface::LOOPBACK) {
+            return self.service(host);
+        }
+        let machine = &mut self.machines[host];
+        while let Some(event) = machine.stack.next_event() {
+            machine.wake(event.socket, event.ready);
+        }
+        machine.drain_trace(&mut self.recorder);
+        self.arm(host);
+    }
+
+    fn loop_back(&mut self, host: usize) {
+        let (now, lo) = (self.now, Interface::LOOPBACK);
+        let machine = &mut self.machines[host];
+        loop {
+            while let Some((packet, _)) = machine.dequeue(now, lo, &mut self.buffers) {
+                self.looped.push(packet);
+            }
+            if self.looped.is_empty() {
+                return;
+            }
+            for packet in self.looped.drain(..) {
+                machine.tap(now, Direction::Out, &packet);
+                machine.stack.input_offloaded(now, lo, &packet.bytes, Checksum::Trusted);
+                self.buffers.recycle(packet);
+            }
+        }
+    }
+
+    fn arm(&mut self, host: usize) {
+        let machine = &mut self.machines[host];
+        if let Some(deadline) = machine.stack.deadline()
+            && machine.armed.is_none_or(|armed| deadline < armed)
+        {
+            machine.armed = Some(deadline);
+            self.agenda.push(deadline, Action::Timers(host));
+        }
+    }
+}
