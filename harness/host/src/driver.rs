@@ -184,7 +184,7 @@ impl Driver {
             }
         } else {
             let end = until.unwrap_or(Instant::MAX).min(now + self.busy_poll);
-            while now < end && !self.bell.is_rung() && self.refused.is_none() {
+            while now < end && !self.bell.is_rung() && !self.wants_room() {
                 if self.receive(now)? {
                     return Ok(());
                 }
@@ -208,7 +208,16 @@ impl Driver {
 
     pub(crate) fn sleep(&self, now: Instant, until: Option<Instant>) -> Sleep {
         let timeout = until.map(|until| until - now);
-        Sleep { device: self.fd, wants_room: self.refused.is_some(), timeout }
+        Sleep { device: self.fd, wants_room: self.wants_room(), timeout }
+    }
+
+    pub(crate) fn wants_room(&self) -> bool {
+        self.refused.is_some()
+    }
+
+    #[cfg(feature = "tokio")]
+    pub(crate) fn duplicate_fd(&self) -> io::Result<std::os::fd::OwnedFd> {
+        self.device.as_fd().try_clone_to_owned()
     }
 
     pub(crate) fn receive_after(&mut self, woken: Woken, now: Instant) -> io::Result<()> {

@@ -2,11 +2,19 @@
 
 #![cfg(unix)]
 
+#[macro_use]
+mod methods;
+
 mod clock;
 mod device;
 mod driver;
 mod error;
+mod host;
+mod net;
 mod sleep;
+mod socket;
+#[cfg(feature = "tokio")]
+pub mod tokio;
 
 pub use bsdnet;
 
@@ -16,3 +24,5 @@ pub use device::{Channel, Device, Injector, PacketFd};
 pub use device::{Tun, TunOptions};
 pub use driver::{Driver, Traffic};
 pub use error::io_error;
+pub use host::Host;
+pub use net::{Syn, SynListener, TcpListener, TcpStream, UdpSocket};

@@ -1,0 +1,182 @@
+//! A stack that threads and tasks share.
+//!
+//! One lock guards the stack, and whoever holds it does the work: a call sends its own packets,
+//! and a call that must wait reads the device until its own packet comes. `state` is what the
+//! lock guards, `turns` decides who reads the device, and `background` is the thread that does so
+//! when nobody else will. `closing` finishes dropped streams, and `admission` pairs held SYNs with
+//! their connections.
+
+mod admission;
+mod background;
+mod closing;
+mod state;
+mod turns;
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+use std::{fmt, io};
+
+use bsdnet::{Instant, Interface, Stack, Sysctls};
+
+use crate::{Device, Driver, io_error, random_seed};
+
+pub(crate) use admission::Ends;
+pub(crate) use state::{Interest, Key, Locked, Shared, State};
+
+/// A stack on a device, for the sockets of this crate.
+///
+/// Clones and sockets share it. When the last of them is dropped it finishes the streams that
+/// are closing and then stops, but a process that exits does not wait for that: call
+/// [`shutdown`](Self::shutdown) first.
+///
+/// ```
+/// use std::io::{Read, Write};
+/// use bsdnet_host::{Channel, Host, TcpListener, TcpStream};
+///
+/// let (device, _injector) = Channel::new(1500, |_packet| {})?;
+/// let host = Host::new(device)?;
+/// host.add_address([192, 0, 2, 2], 24)?;
+///
+/// let listener = TcpListener::bind(&host, ([127, 0, 0, 1], 7))?;
+/// TcpStream::connect(&host, listener.local_addr()?)?.write_all(b"hello")?;
+/// let mut text = String::new();
+/// listener.accept()?.0.read_to_string(&mut text)?;
+/// assert_eq!(text, "hello");
+/// host.shutdown(std::time::Duration::from_secs(10))?;
+/// # std::io::Result::Ok(())
+/// ```
+#[derive(Clone)]
+pub struct Host(Arc<Owner>);
+
+/// The program's hold on the host, as against the background thread's.
+struct Owner {
+    shared: Arc<Shared>,
+    background: Mutex<Option<JoinHandle<()>>>,
+}
+
+impl Host {
+    /// Starts a stack with FreeBSD's defaults and no address.
+    ///
+    /// # Errors
+    /// As for [`with_sysctls`](Self::with_sysctls).
+    pub fn new(device: impl Device + Send + 'static) -> io::Result<Self> {
+        Self::with_sysctls(device, Sysctls::default())
+    }
+
+    /// Starts a stack with no address. Unless the device is Ethernet, which needs a gateway, the
+    /// default routes lead to it.
+    ///
+    /// # Errors
+    /// If the device's MTU is out of range, or the system has no thread or descriptor to give.
+    pub fn with_sysctls(device: impl Device + Send + 'static, sysctls: Sysctls) -> io::Result<Self> {
+        let point_to_point = device.config().ethernet.is_none();
+        let mut driver = Driver::new(Stack::new(sysctls, random_seed()?), device)?;
+        if point_to_point {
+            let interface = driver.interface();
+            for any in [Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into()] {
+                driver.stack_mut().add_route(any, 0, interface, None).map_err(io_error)?;
+            }
+        }
+        Self::from_driver(driver)
+    }
+
+    /// Takes over a driver as it is: with its addresses, routes, observer and busy-polling.
+    ///
+    /// # Errors
+    /// If the system has no thread to give.
+    pub fn from_driver(driver: Driver) -> io::Result<Self> {
+        let shared = Shared::new(driver);
+        let background = Mutex::new(Some(background::spawn(shared.clone())?));
+        Ok(Self(Arc::new(Owner { shared, background })))
+    }
+
+    /// Gives the device's interface an address, and a route to its prefix.
+    ///
+    /// # Errors
+    /// If it has the address already, or the prefix is too long.
+    pub fn add_address(&self, addr: impl Into<IpAddr>, prefix_len: u8) -> io::Result<()> {
+        let (addr, interface) = (addr.into(), self.interface());
+        self.with_stack(|stack, now| stack.add_address(now, interface, addr, prefix_len))
+            .map_err(io_error)
+    }
+
+    /// The device's interface in the stack.
+    pub fn interface(&self) -> Interface {
+        self.lock().driver.interface()
+    }
+
+    /// Lends the stack and the time, for routes, sysctls, counters and the trace.
+    ///
+    /// Everything else waits meanwhile. `work` must not use or drop this host's sockets, which
+    /// would deadlock, nor take the stack's events, which they wait for.
+    pub fn with_stack<T>(&self, work: impl FnOnce(&mut Stack, Instant) -> T) -> T {
+        let mut state = self.lock();
+        let (stack, now) = state.stack();
+        work(stack, now)
+    }
+
+    /// How long streams that are dropped from now on discard late input, instead of answering it
+    /// with a reset. The default is 30 seconds.
+    pub fn set_drain_time(&self, time: Duration) {
+        self.lock().closing.drain_time = time;
+    }
+
+    /// Waits until the peer of each stream that was dropped or shut down has acknowledged all of
+    /// it, or the connection has died; then stops. Connections that are still open are reset, and
+    /// every waiter wakes with an error.
+    ///
+    /// It blocks, so a task should call it through `spawn_blocking`.
+    ///
+    /// # Errors
+    /// If bytes are undelivered: `TimedOut` after `timeout`, or the loss of the device. The host
+    /// has stopped all the same.
+    pub fn shutdown(&self, timeout: Duration) -> io::Result<()> {
+        const LOOK_AGAIN: Duration = Duration::from_millis(1);
+        let deadline = self.lock().now + timeout;
+        let outcome = loop {
+            let mut state = self.lock();
+            let unfinished = state.unfinished_streams();
+            if unfinished == 0 {
+                break Ok(());
+            } else if let Err(cause) = state.check_running() {
+                break Err(cause);
+            } else if state.now >= deadline {
+                let why = format!("{unfinished} closed stream(s) undelivered after {timeout:?}");
+                break Err(io::Error::new(io::ErrorKind::TimedOut, why));
+            }
+            drop(state);
+            thread::sleep(LOOK_AGAIN);
+        };
+        self.lock().shut_down();
+        let background = self.0.background.lock().unwrap_or_else(PoisonError::into_inner).take();
+        if let Some(thread) = background {
+            // If it panicked, that has been printed and has stopped the host.
+            let _ = thread.join();
+        }
+        outcome
+    }
+
+    pub(crate) fn shared(&self) -> &Arc<Shared> {
+        &self.0.shared
+    }
+
+    pub(crate) fn lock(&self) -> Locked<'_> {
+        self.shared().lock()
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        let mut state = self.shared.lock();
+        state.abandoned = true;
+        state.rouse_drivers();
+    }
+}
+
+impl fmt::Debug for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Host").finish_non_exhaustive()
+    }
+}

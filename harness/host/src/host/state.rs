@@ -1,0 +1,323 @@
+//! What the lock guards, and the work that is owed before it is released.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::Waker;
+use std::{io, thread};
+
+use bsdnet::{Errno, Event, Instant, Ready, Socket, Stack};
+
+use super::admission::Admissions;
+use super::closing::Closing;
+use super::turns::Turns;
+use crate::driver::earliest;
+use crate::sleep::Bell;
+use crate::Driver;
+
+pub(crate) struct Shared {
+    state: Mutex<State>,
+    /// Ends the sleep of whoever is reading the device.
+    pub(super) bell: Arc<Bell>,
+}
+
+pub(crate) struct State {
+    pub driver: Driver,
+    /// When the lock was taken, or the last sleep ended.
+    pub now: Instant,
+    /// By [`Socket::index`].
+    slots: Vec<Slot>,
+    /// To be woken once the lock is free.
+    pub(super) woken: Vec<Waker>,
+    pub(super) turns: Turns,
+    pub(super) closing: Closing,
+    pub(super) admissions: Admissions,
+    /// The program has dropped its last handle.
+    pub(super) abandoned: bool,
+    /// Why the host has stopped.
+    stopped: Option<String>,
+    /// The runtimes that have a task reading the device, and those tasks.
+    #[cfg(feature = "tokio")]
+    pub reactors: Vec<(tokio::runtime::Id, Waker)>,
+}
+
+/// Our side of one socket.
+#[derive(Default)]
+pub(crate) struct Slot {
+    socket: Option<Socket>,
+    waiters: Vec<Waiter>,
+    /// What ended a stream. The stack reports it once, but every reader and writer must hear it.
+    pub error: Option<Errno>,
+    pub(super) role: Role,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) enum Role {
+    #[default]
+    Plain,
+    /// A dropped stream, which discards its input until this time.
+    Draining(Instant),
+    /// A listener that holds SYNs.
+    Gate,
+}
+
+/// What a waiter waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Interest {
+    Read,
+    Write,
+    /// On a listener, the connection of one admitted SYN.
+    Admission(Key),
+}
+
+/// Tells waiters apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Key(usize);
+
+impl Key {
+    /// Whichever task last called a stream's `poll_read`, or its `poll_write`.
+    #[cfg(feature = "tokio")]
+    pub const POLL: Self = Self(0);
+
+    pub fn unique() -> Self {
+        static NEXT: AtomicUsize = AtomicUsize::new(1);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+struct Waiter {
+    key: Key,
+    interest: Interest,
+    waker: Waker,
+    /// Once woken, it can be relied on to read the device soon.
+    will_drive: bool,
+}
+
+impl Shared {
+    pub(super) fn new(driver: Driver) -> Arc<Self> {
+        let bell = driver.bell.clone();
+        let state = State {
+            now: driver.now(),
+            driver,
+            slots: Vec::new(),
+            woken: Vec::new(),
+            turns: Turns::default(),
+            closing: Closing::default(),
+            admissions: Admissions::default(),
+            abandoned: false,
+            stopped: None,
+            #[cfg(feature = "tokio")]
+            reactors: Vec::new(),
+        };
+        Arc::new(Self { state: Mutex::new(state), bell })
+    }
+
+    pub fn lock(&self) -> Locked<'_> {
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        state.now = state.driver.now();
+        Locked { state, shared: self, deferred: Deferred::default() }
+    }
+}
+
+impl State {
+    pub fn stack(&mut self) -> (&mut Stack, Instant) {
+        (self.driver.stack_mut(), self.now)
+    }
+
+    pub fn adopt(&mut self, socket: Socket) {
+        if self.slots.len() <= socket.index() {
+            self.slots.resize_with(socket.index() + 1, Slot::default);
+        }
+        let slot = self.slot(socket);
+        (slot.socket, slot.error, slot.role) = (Some(socket), None, Role::Plain);
+    }
+
+    /// The slot of a socket that was adopted.
+    pub fn slot(&mut self, socket: Socket) -> &mut Slot {
+        &mut self.slots[socket.index()]
+    }
+
+    pub fn close(&mut self, socket: Socket) {
+        let slot = &mut self.slots[socket.index()];
+        if slot.socket == Some(socket) {
+            slot.socket = None;
+            self.woken.extend(slot.waiters.drain(..).map(|waiter| waiter.waker));
+        }
+        let _ = self.driver.stack_mut().close(self.now, socket);
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.stopped.is_none()
+    }
+
+    pub fn check_running(&self) -> io::Result<()> {
+        match &self.stopped {
+            None => Ok(()),
+            Some(cause) => Err(io::Error::new(io::ErrorKind::NetworkDown, cause.clone())),
+        }
+    }
+
+    /// Stops the host for good, and wakes every waiter to hear `cause`.
+    pub(super) fn stop(&mut self, cause: impl ToString) {
+        self.stopped.get_or_insert_with(|| cause.to_string());
+        let waiters = self.slots.iter_mut().flat_map(|slot| slot.waiters.drain(..));
+        self.woken.extend(waiters.map(|waiter| waiter.waker));
+        #[cfg(feature = "tokio")]
+        self.woken.extend(self.reactors.drain(..).map(|(_, task)| task));
+        self.rouse_drivers();
+    }
+
+    /// Does I/O on the device, unless the host has stopped; a failure stops it.
+    pub(super) fn drive<T: Default>(&mut self, io: impl FnOnce(&mut Driver) -> io::Result<T>) -> T {
+        if !self.is_running() {
+            return T::default();
+        }
+        io(&mut self.driver).unwrap_or_else(|loss| {
+            self.stop(loss);
+            T::default()
+        })
+    }
+
+    /// Tries an operation once; `None` means that it must wait.
+    pub fn attempt<T>(
+        &mut self,
+        operation: &mut impl FnMut(&mut Self) -> io::Result<T>,
+    ) -> Option<io::Result<T>> {
+        match operation(self) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                self.check_running().err().map(Err)
+            }
+            outcome => Some(outcome),
+        }
+    }
+
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        earliest(self.driver.deadline(), self.closing.deadline())
+    }
+
+    /// Runs the timers that are due, and acts on the events of those and of any input.
+    pub(super) fn advance(&mut self) {
+        self.driver.stack_mut().advance(self.now);
+        self.close_expired();
+        self.dispatch();
+    }
+
+    /// Sends what is queued. Sending raises events, and acting on those may queue more.
+    pub(super) fn settle(&mut self) {
+        let now = self.now;
+        loop {
+            self.drive(|driver| driver.transmit(now));
+            if !self.dispatch() {
+                break;
+            }
+        }
+        self.update_poller();
+    }
+
+    /// Acts on the stack's events, and says whether there were any.
+    fn dispatch(&mut self) -> bool {
+        let mut any = false;
+        while let Some(Event { socket, ready, .. }) = self.driver.stack_mut().next_event() {
+            any = true;
+            let slot = self.slots.get(socket.index()).filter(|slot| slot.socket == Some(socket));
+            match slot.map(|slot| slot.role) {
+                None => continue,
+                Some(Role::Draining(until)) => self.drain(socket, until),
+                Some(Role::Gate) => self.collect_admitted(socket),
+                Some(Role::Plain) => {}
+            }
+            self.wake(socket, |interest| match interest {
+                Interest::Read => ready.intersects(Ready::READABLE | Ready::CLOSED),
+                Interest::Write => ready.intersects(Ready::WRITABLE | Ready::CLOSED),
+                Interest::Admission(_) => false,
+            });
+        }
+        any
+    }
+
+    pub fn wake(&mut self, socket: Socket, wanted: impl Fn(Interest) -> bool) {
+        let waiters = &mut self.slots[socket.index()].waiters;
+        for waiter in waiters.extract_if(.., |waiter| wanted(waiter.interest)) {
+            if self.turns.summon(waiter.key, waiter.will_drive, &self.driver.bell) {
+                self.woken.push(waiter.waker);
+            }
+        }
+    }
+
+    pub(super) fn is_waiting(&self, socket: Socket, key: Key) -> bool {
+        self.slots[socket.index()].waiters.iter().any(|waiter| waiter.key == key)
+    }
+}
+
+/// The lock, held. Releasing it sends what is queued and then wakes whom that concerns.
+pub(crate) struct Locked<'a> {
+    state: MutexGuard<'a, State>,
+    pub(super) shared: &'a Shared,
+    /// Declared after the guard, so that it is dropped after the guard.
+    deferred: Deferred,
+}
+
+/// Waking or dropping a waker runs the program's code, which may want the lock. A thread that was
+/// woken under the lock would also just block on it.
+#[derive(Default)]
+struct Deferred {
+    /// There is seldom a second, and the first needs no allocation.
+    first: Option<Waker>,
+    rest: Vec<Waker>,
+    unwanted: Option<Waker>,
+}
+
+impl Locked<'_> {
+    /// Has `waker` woken, once, when `socket` may be ready. It replaces the last with this `key`.
+    pub fn register(
+        &mut self,
+        socket: Socket,
+        interest: Interest,
+        key: Key,
+        waker: &Waker,
+        will_drive: bool,
+    ) {
+        self.deregister(socket, interest, key);
+        self.slot(socket).waiters.push(Waiter { key, interest, waker: waker.clone(), will_drive });
+    }
+
+    pub fn deregister(&mut self, socket: Socket, interest: Interest, key: Key) {
+        let waiters = &mut self.state.slot(socket).waiters;
+        if let Some(at) = waiters.iter().position(|it| (it.key, it.interest) == (key, interest)) {
+            self.deferred.unwanted = Some(waiters.swap_remove(at).waker);
+        }
+    }
+}
+
+impl Deref for Locked<'_> {
+    type Target = State;
+
+    fn deref(&self) -> &State {
+        &self.state
+    }
+}
+
+impl DerefMut for Locked<'_> {
+    fn deref_mut(&mut self) -> &mut State {
+        &mut self.state
+    }
+}
+
+impl Drop for Locked<'_> {
+    fn drop(&mut self) {
+        // If the device or the stack is what panicked, another call would abort the process.
+        if thread::panicking() {
+            self.state.rouse_drivers();
+        } else {
+            self.state.settle();
+        }
+        self.deferred.first = self.state.woken.pop();
+        self.deferred.rest.append(&mut self.state.woken);
+    }
+}
+
+impl Drop for Deferred {
+    fn drop(&mut self) {
+        self.rest.drain(..).chain(self.first.take()).for_each(Waker::wake);
+    }
+}

@@ -1,0 +1,99 @@
+//! The blocking TCP stream.
+
+use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::net::{Shutdown, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bsdnet::MsgFlags;
+
+use super::{Blocking, block, handshake_error, nonzero};
+use crate::Host;
+use crate::host::Interest;
+use crate::socket::Handle;
+
+/// A TCP connection, like [`std::net::TcpStream`]. [`Host`] has an example.
+///
+/// Dropping it sends what was written and then a FIN, and discards the peer's input meanwhile;
+/// with [`SO_LINGER`](bsdnet::opt::SO_LINGER) set to zero it sends a reset instead. Once a
+/// connection has failed, every read and write gives the cause, never the end of the file.
+#[derive(Debug)]
+pub struct TcpStream(Arc<Blocking>);
+
+impl TcpStream {
+    pub(super) fn new(handle: Handle) -> Self {
+        Self(Blocking::new(handle))
+    }
+
+    /// Connects to `addr`.
+    ///
+    /// # Errors
+    /// `ConnectionRefused`, `TimedOut`, or that there is no route or no address to send from.
+    pub fn connect(host: &Host, addr: impl Into<SocketAddr>) -> io::Result<Self> {
+        Self::connect_within(host, addr.into(), None)
+    }
+
+    /// Connects to `addr`, waiting no longer than `timeout`.
+    ///
+    /// # Errors
+    /// As for [`connect`](Self::connect), and `InvalidInput` if the timeout is zero.
+    pub fn connect_timeout(host: &Host, addr: impl Into<SocketAddr>, timeout: Duration) -> io::Result<Self> {
+        Self::connect_within(host, addr.into(), Some(nonzero(timeout)?))
+    }
+
+    fn connect_within(host: &Host, addr: SocketAddr, timeout: Option<Duration>) -> io::Result<Self> {
+        let handle = Handle::start_connect(host, addr)?;
+        block(&handle, Interest::Write, timeout, Handle::connected).map_err(handshake_error)?;
+        Ok(Self::new(handle))
+    }
+
+    /// Reads without consuming.
+    pub fn peek(&self, buf: &mut [u8]) -> io::Result<usize> {
+        self.0.wait(Interest::Read, |handle, state| handle.read(state, buf, MsgFlags::PEEK))
+    }
+
+    /// Ends one direction or both, for every clone, and wakes the calls that wait on it.
+    ///
+    /// # Errors
+    /// `NotConnected` if the connection is over.
+    pub fn shutdown(&self, how: Shutdown) -> io::Result<()> {
+        self.handle().shutdown(how)
+    }
+
+    timeout_methods!(set_read_timeout, read_timeout, read);
+    timeout_methods!(set_write_timeout, write_timeout, write);
+    blocking_methods!();
+    stream_methods!();
+}
+
+macro_rules! read_and_write {
+    ($type:ty) => {
+        impl Read for $type {
+            fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
+                let flags = MsgFlags::empty();
+                self.0.wait(Interest::Read, |handle, state| handle.read(state, buf, flags))
+            }
+
+            fn read_vectored(&mut self, bufs: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
+                self.0.wait(Interest::Read, |handle, state| handle.read_vectored(state, bufs))
+            }
+        }
+
+        impl Write for $type {
+            fn write(&mut self, buf: &[u8]) -> io::Result<usize> {
+                self.write_vectored(&[IoSlice::new(buf)])
+            }
+
+            fn write_vectored(&mut self, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
+                self.0.wait(Interest::Write, |handle, state| handle.write(state, bufs))
+            }
+
+            fn flush(&mut self) -> io::Result<()> {
+                Ok(())
+            }
+        }
+    };
+}
+
+read_and_write!(TcpStream);
+read_and_write!(&TcpStream);

@@ -1,0 +1,246 @@
+//! What blocking and tokio sockets have in common: every operation, in a form that never waits.
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::net::{Shutdown, SocketAddr};
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+use std::fmt;
+
+use bsdnet::{Datagram, Errno, Family, Instant, MsgFlags, Protocol, Socket, Stack, opt};
+
+use crate::host::{Ends, Interest, Key, State};
+use crate::{Host, io_error};
+
+/// A socket of a host. Dropping it closes the socket, so it must not be dropped under the lock.
+pub(crate) struct Handle {
+    pub host: Host,
+    pub socket: Socket,
+}
+
+/// Which destinations a socket answers for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Scope {
+    OwnAddresses,
+    Transparent,
+}
+
+impl Handle {
+    fn open(host: &Host, protocol: Protocol, addr: SocketAddr) -> io::Result<Self> {
+        let mut state = host.lock();
+        state.check_running()?;
+        let socket = state.stack().0.socket(Family::of(addr.ip()), protocol).map_err(io_error)?;
+        state.adopt(socket);
+        Ok(Self { host: host.clone(), socket })
+    }
+
+    pub fn bind(host: &Host, protocol: Protocol, addr: SocketAddr, scope: Scope) -> io::Result<Self> {
+        let this = Self::open(host, protocol, addr)?;
+        this.call(|stack, now, socket| {
+            // As `std` does, so that a server can restart while its old connections linger.
+            stack.setsockopt(now, socket, opt::SO_REUSEADDR, protocol == Protocol::Tcp)?;
+            stack.setsockopt(now, socket, opt::IP_BINDANY, scope == Scope::Transparent)?;
+            stack.bind(socket, addr)
+        })?;
+        Ok(this)
+    }
+
+    /// Listens, with the longest queue that the sysctls allow.
+    pub fn listen(self) -> io::Result<Self> {
+        self.call(|stack, _, socket| stack.listen(socket, u32::MAX))?;
+        Ok(self)
+    }
+
+    pub fn listen_holding_syns(host: &Host, addr: SocketAddr) -> io::Result<Self> {
+        let this = Self::bind(host, Protocol::Tcp, addr, Scope::Transparent)?;
+        host.lock().hold_syns(this.socket).map_err(io_error)?;
+        this.listen()
+    }
+
+    pub fn start_connect(host: &Host, addr: SocketAddr) -> io::Result<Self> {
+        let this = Self::open(host, Protocol::Tcp, addr)?;
+        this.call(|stack, now, socket| stack.connect(now, socket, addr))?;
+        Ok(this)
+    }
+
+    /// Makes a call that cannot wait.
+    pub fn call<T>(
+        &self,
+        call: impl FnOnce(&mut Stack, Instant, Socket) -> Result<T, Errno>,
+    ) -> io::Result<T> {
+        self.host.with_stack(|stack, now| call(stack, now, self.socket)).map_err(io_error)
+    }
+
+    /// A handle for another socket of the same host, which has been adopted.
+    fn sibling(&self, socket: Socket) -> Self {
+        Self { host: self.host.clone(), socket }
+    }
+
+    pub fn connected(&self, state: &mut State) -> io::Result<()> {
+        match state.stack().0.poll_connect(self.socket) {
+            Poll::Ready(outcome) => outcome.map_err(io_error),
+            Poll::Pending => Err(io::ErrorKind::WouldBlock.into()),
+        }
+    }
+
+    pub fn accept(&self, state: &mut State) -> io::Result<(Self, SocketAddr)> {
+        loop {
+            match state.stack().0.accept(self.socket) {
+                Ok((socket, peer)) => {
+                    state.adopt(socket);
+                    return Ok((self.sibling(socket), peer));
+                }
+                // A client that came and went is no reason for a server's loop to end.
+                Err(Errno::ECONNABORTED) => {}
+                Err(errno) => return Err(io_error(errno)),
+            }
+        }
+    }
+
+    pub fn read(&self, state: &mut State, buf: &mut [u8], flags: MsgFlags) -> io::Result<usize> {
+        if buf.is_empty() {
+            return Ok(0);
+        }
+        let (stack, now) = state.stack();
+        let outcome = stack.recv(now, self.socket, buf, flags);
+        self.with_cause(state, outcome)
+    }
+
+    pub fn read_vectored(&self, state: &mut State, bufs: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
+        let mut total = 0;
+        for buf in bufs {
+            match self.read(state, buf, MsgFlags::empty()) {
+                Ok(len) if len == buf.len() => total += len,
+                Ok(len) => return Ok(total + len),
+                // A fatal error is remembered, and comes with the next read.
+                Err(_) if total > 0 => break,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(total)
+    }
+
+    pub fn write(&self, state: &mut State, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
+        state.check_running()?;
+        let (stack, now) = state.stack();
+        let outcome = stack.send_vectored(now, self.socket, bufs, MsgFlags::empty());
+        self.with_cause(state, outcome)
+    }
+
+    /// Repeats the error that ended a stream where the stack, which reports it once, would give a
+    /// second reader the end of the file: that would pass a truncated stream off as whole.
+    fn with_cause(&self, state: &mut State, outcome: Result<usize, Errno>) -> io::Result<usize> {
+        use Errno::{ENOBUFS, ENOTCONN, EPIPE, EWOULDBLOCK};
+        let cause = &mut state.slot(self.socket).error;
+        match outcome {
+            Ok(0) | Err(EPIPE | ENOTCONN) => cause.map_or(outcome, Err),
+            Ok(_) | Err(EWOULDBLOCK | ENOBUFS) => outcome,
+            Err(errno) => Err(*cause.get_or_insert(errno)),
+        }
+        .map_err(io_error)
+    }
+
+    pub fn take_error(&self) -> io::Result<Option<io::Error>> {
+        let mut state = self.host.lock();
+        let errno = state.stack().0.take_error(self.socket).map_err(io_error)?;
+        let cause = &mut state.slot(self.socket).error;
+        *cause = cause.or(errno);
+        Ok(errno.map(io_error))
+    }
+
+    pub fn shutdown(&self, how: Shutdown) -> io::Result<()> {
+        let how = match how {
+            Shutdown::Read => bsdnet::Shutdown::Read,
+            Shutdown::Write => bsdnet::Shutdown::Write,
+            Shutdown::Both => bsdnet::Shutdown::Both,
+        };
+        let mut state = self.host.lock();
+        state.check_running()?;
+        let (stack, now) = state.stack();
+        stack.shutdown(now, self.socket, how).map_err(io_error)
+    }
+
+    pub fn recv(&self, state: &mut State, buf: &mut [u8], flags: MsgFlags) -> io::Result<Datagram> {
+        state.stack().0.recv_from(self.socket, buf, flags).map_err(io_error)
+    }
+
+    pub fn send(&self, state: &mut State, data: &[u8], route: Route) -> io::Result<usize> {
+        state.check_running()?;
+        let (stack, now) = state.stack();
+        match route {
+            Route::Connected => stack.send(now, self.socket, data, MsgFlags::empty()),
+            Route::To(to) => stack.send_to(now, self.socket, data, to),
+            Route::Between(from, to) => stack.send_from(now, self.socket, data, from, to),
+        }
+        .map_err(io_error)
+    }
+
+    pub fn next_syn(&self, state: &mut State) -> io::Result<Ends> {
+        let (local, peer) = state.stack().0.next_syn(self.socket).map_err(io_error)?;
+        Ok(Ends { local, peer })
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.host.lock().release(self.socket);
+    }
+}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (local, peer) = self.host.with_stack(|stack, _| {
+            (stack.local_addr(self.socket).ok(), stack.peer_addr(self.socket).ok())
+        });
+        f.debug_struct("Socket").field("local", &local).field("peer", &peer).finish()
+    }
+}
+
+/// Where a datagram goes.
+#[derive(Clone, Copy)]
+pub(crate) enum Route {
+    Connected,
+    To(SocketAddr),
+    Between(SocketAddr, SocketAddr),
+}
+
+/// A SYN that awaits a decision. Dropping it refuses the SYN, or resets what admitting it led to.
+#[derive(Debug)]
+pub(crate) struct HeldSyn {
+    pub listener: Arc<Handle>,
+    pub ends: Ends,
+    ticket: Option<Key>,
+}
+
+impl HeldSyn {
+    /// The stack says nothing of a handshake that fails. By this time it has stopped trying.
+    pub const HANDSHAKE_LIMIT: Duration = Duration::from_secs(20);
+
+    pub fn new(listener: Arc<Handle>, ends: Ends) -> Self {
+        Self { listener, ends, ticket: None }
+    }
+
+    /// Answers the SYN, and says what to wait for before [`claim`](Self::claim).
+    pub fn admit(&mut self) -> io::Result<Interest> {
+        let ticket = *self.ticket.insert(Key::unique());
+        self.listener.host.lock().admit(self.ends, ticket).map_err(io_error)?;
+        Ok(Interest::Admission(ticket))
+    }
+
+    pub fn claim(&self, state: &mut State) -> io::Result<Handle> {
+        let socket = self.ticket.map_or(Err(Errno::EINVAL), |ticket| state.claim(self.ends, ticket));
+        Ok(self.listener.sibling(socket.map_err(io_error)?))
+    }
+}
+
+impl Drop for HeldSyn {
+    fn drop(&mut self) {
+        let mut state = self.listener.host.lock();
+        if let Some(ticket) = self.ticket {
+            state.withdraw(self.ends, ticket);
+        } else {
+            let (stack, now) = state.stack();
+            let _ = stack.refuse_syn(now, self.ends.local, self.ends.peer);
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Sockets for tokio, after `tokio::net`. They need the `tokio` feature.
+//!
+//! They share a [`Host`](crate::Host) with blocking sockets, and may move between runtimes. A
+//! runtime needs its I/O driver, and for [`Syn::accept`] its timer; `#[tokio::main]` has both.
+//!
+//! Every method is cancel-safe: a future that is dropped has taken nothing and sent nothing.
+//! Dropping a `connect` or a [`Syn::accept`] abandons that connection.
+//!
+//! ```
+//! use bsdnet_host::tokio::{TcpListener, TcpStream};
+//! use tokio::io::{AsyncReadExt, AsyncWriteExt};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> std::io::Result<()> {
+//! # let (device, _injector) = bsdnet_host::Channel::new(1500, |_| {})?;
+//! # let host = bsdnet_host::Host::new(device)?;
+//! let listener = TcpListener::bind(&host, ([127, 0, 0, 1], 7)).await?;
+//! let mut client = TcpStream::connect(&host, listener.local_addr()?).await?;
+//! let (mut server, _) = listener.accept().await?;
+//! client.write_u32(2001).await?;
+//! assert_eq!(server.read_u32().await?, 2001);
+//! # Ok(())
+//! # }
+//! ```
+
+mod listener;
+mod reactor;
+mod stream;
+mod udp;
+
+use std::task::{Context, Poll, ready};
+use std::{future, io};
+
+use tokio::runtime;
+use tokio::task::coop;
+
+use crate::host::{Interest, Key, State};
+use crate::socket::Handle;
+
+pub use listener::{Syn, SynListener, TcpListener};
+pub use stream::{OwnedReadHalf, OwnedWriteHalf, TcpStream};
+pub use udp::UdpSocket;
+
+/// Tries `operation`, and otherwise has the task woken when it is worth trying again. Both happen
+/// under one hold of the lock, so no wake-up can fall between them.
+fn poll<T>(
+    handle: &Handle,
+    cx: &mut Context<'_>,
+    (interest, key): (Interest, Key),
+    mut operation: impl FnMut(&mut State) -> io::Result<T>,
+) -> Poll<io::Result<T>> {
+    // A socket that is always ready must not keep the runtime's other tasks from running.
+    let budget = ready!(coop::poll_proceed(cx));
+    let mut state = handle.host.lock();
+    if let Some(outcome) = state.attempt(&mut operation) {
+        budget.made_progress();
+        return Poll::Ready(outcome);
+    }
+    let runtime = runtime::Handle::try_current().ok();
+    state.register(handle.socket, interest, key, cx.waker(), runtime.is_some());
+    if let Some(runtime) = runtime {
+        reactor::ensure(handle.host.shared(), state, &runtime)?;
+    }
+    Poll::Pending
+}
+
+/// Does `operation`, as one of any number of tasks that wait on the socket.
+async fn wait<T>(
+    handle: &Handle,
+    interest: Interest,
+    mut operation: impl FnMut(&Handle, &mut State) -> io::Result<T>,
+) -> io::Result<T> {
+    let mut place = Place { handle, waiter: (interest, Key::unique()), taken: false };
+    future::poll_fn(|cx| {
+        let outcome = poll(handle, cx, place.waiter, |state| operation(handle, state));
+        place.taken |= outcome.is_pending();
+        outcome
+    })
+    .await
+}
+
+/// A future's place among a socket's waiters, which it gives up when it is dropped.
+struct Place<'a> {
+    handle: &'a Handle,
+    waiter: (Interest, Key),
+    taken: bool,
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        if self.taken {
+            let (interest, key) = self.waiter;
+            self.handle.host.lock().deregister(self.handle.socket, interest, key);
+        }
+    }
+}
