@@ -1,5 +1,4 @@
-//! bsdnet on a real machine.
-
+#![doc = include_str!("../README.md")]
 #![cfg(unix)]
 
 #[macro_use]

@@ -1,11 +1,11 @@
 //! What blocking and tokio sockets have in common: every operation, in a form that never waits.
 
+use std::fmt;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::net::{Shutdown, SocketAddr};
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
-use std::fmt;
 
 use bsdnet::{Datagram, Errno, Family, Instant, MsgFlags, Protocol, Socket, Stack, opt};
 
@@ -34,7 +34,12 @@ impl Handle {
         Ok(Self { host: host.clone(), socket })
     }
 
-    pub fn bind(host: &Host, protocol: Protocol, addr: SocketAddr, scope: Scope) -> io::Result<Self> {
+    pub fn bind(
+        host: &Host,
+        protocol: Protocol,
+        addr: SocketAddr,
+        scope: Scope,
+    ) -> io::Result<Self> {
         let this = Self::open(host, protocol, addr)?;
         this.call(|stack, now, socket| {
             // As `std` does, so that a server can restart while its old connections linger.
@@ -106,7 +111,11 @@ impl Handle {
         self.with_cause(state, outcome)
     }
 
-    pub fn read_vectored(&self, state: &mut State, bufs: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
+    pub fn read_vectored(
+        &self,
+        state: &mut State,
+        bufs: &mut [IoSliceMut<'_>],
+    ) -> io::Result<usize> {
         let mut total = 0;
         for buf in bufs {
             match self.read(state, buf, MsgFlags::empty()) {
@@ -228,7 +237,8 @@ impl HeldSyn {
     }
 
     pub fn claim(&self, state: &mut State) -> io::Result<Handle> {
-        let socket = self.ticket.map_or(Err(Errno::EINVAL), |ticket| state.claim(self.ends, ticket));
+        let socket =
+            self.ticket.map_or(Err(Errno::EINVAL), |ticket| state.claim(self.ends, ticket));
         Ok(self.listener.sibling(socket.map_err(io_error)?))
     }
 }

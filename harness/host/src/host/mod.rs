@@ -70,7 +70,10 @@ impl Host {
     ///
     /// # Errors
     /// If the device's MTU is out of range, or the system has no thread or descriptor to give.
-    pub fn with_sysctls(device: impl Device + Send + 'static, sysctls: Sysctls) -> io::Result<Self> {
+    pub fn with_sysctls(
+        device: impl Device + Send + 'static,
+        sysctls: Sysctls,
+    ) -> io::Result<Self> {
         let point_to_point = device.config().ethernet.is_none();
         let mut driver = Driver::new(Stack::new(sysctls, random_seed()?), device)?;
         if point_to_point {
@@ -136,7 +139,7 @@ impl Host {
         const LOOK_AGAIN: Duration = Duration::from_millis(1);
         let deadline = self.lock().now + timeout;
         let outcome = loop {
-            let mut state = self.lock();
+            let state = self.lock();
             let unfinished = state.unfinished_streams();
             if unfinished == 0 {
                 break Ok(());

@@ -11,9 +11,9 @@ use bsdnet::{Errno, Event, Instant, Ready, Socket, Stack};
 use super::admission::Admissions;
 use super::closing::Closing;
 use super::turns::Turns;
+use crate::Driver;
 use crate::driver::earliest;
 use crate::sleep::Bell;
-use crate::Driver;
 
 pub(crate) struct Shared {
     state: Mutex<State>,

@@ -126,7 +126,9 @@ impl Shared {
             }
             match state.attempt(&mut operation) {
                 Some(outcome) => break outcome,
-                None if deadline.is_some_and(|deadline| state.now >= deadline) => break timed_out(),
+                None if deadline.is_some_and(|deadline| state.now >= deadline) => {
+                    break timed_out();
+                }
                 None => {}
             }
         };
@@ -155,14 +157,19 @@ impl Locked<'_> {
 
     /// One turn as the poller, by a thread that waits on `socket`. Also says whether it should
     /// now step aside.
-    pub(super) fn poll(mut self, me: Key, socket: Option<Socket>, limit: Option<Instant>) -> (Self, bool) {
+    pub(super) fn poll(
+        mut self,
+        me: Key,
+        socket: Option<Socket>,
+        limit: Option<Instant>,
+    ) -> (Self, bool) {
         let shared = self.shared;
         let waiting = |state: &State| {
             state.is_running() && socket.is_none_or(|socket| state.is_waiting(socket, me))
         };
         self.turns.reading = Some(me);
         self.settle();
-        if waiting(&self) {
+        if waiting(&self) && !self.turns.relieved {
             let now = self.driver.now();
             self.now = now;
             if !self.drive(|driver| driver.receive_if_likely(now)) {

@@ -37,11 +37,19 @@ impl TcpStream {
     ///
     /// # Errors
     /// As for [`connect`](Self::connect), and `InvalidInput` if the timeout is zero.
-    pub fn connect_timeout(host: &Host, addr: impl Into<SocketAddr>, timeout: Duration) -> io::Result<Self> {
+    pub fn connect_timeout(
+        host: &Host,
+        addr: impl Into<SocketAddr>,
+        timeout: Duration,
+    ) -> io::Result<Self> {
         Self::connect_within(host, addr.into(), Some(nonzero(timeout)?))
     }
 
-    fn connect_within(host: &Host, addr: SocketAddr, timeout: Option<Duration>) -> io::Result<Self> {
+    fn connect_within(
+        host: &Host,
+        addr: SocketAddr,
+        timeout: Option<Duration>,
+    ) -> io::Result<Self> {
         let handle = Handle::start_connect(host, addr)?;
         block(&handle, Interest::Write, timeout, Handle::connected).map_err(handshake_error)?;
         Ok(Self::new(handle))

@@ -16,7 +16,11 @@ use tokio::runtime;
 use crate::host::{Locked, Shared};
 
 /// Starts the task on `runtime`, unless it has one.
-pub(super) fn ensure(shared: &Arc<Shared>, mut state: Locked<'_>, runtime: &runtime::Handle) -> io::Result<()> {
+pub(super) fn ensure(
+    shared: &Arc<Shared>,
+    mut state: Locked<'_>,
+    runtime: &runtime::Handle,
+) -> io::Result<()> {
     let id = runtime.id();
     if state.reactors.iter().any(|(known, _)| *known == id) {
         return Ok(());
@@ -27,7 +31,8 @@ pub(super) fn ensure(shared: &Arc<Shared>, mut state: Locked<'_>, runtime: &runt
     drop(state);
 
     let membership = Membership { shared: Arc::downgrade(shared), id };
-    let device = AsyncFd::with_interest(fd, Interest::READABLE)?;
+    // SAFETY: an `OwnedFd` keeps one descriptor open for as long as the `AsyncFd` owns it.
+    let device = unsafe { AsyncFd::register_with_interest(fd, Interest::READABLE) }?;
     runtime.spawn(future::poll_fn(move |cx| membership.poll(&device, cx)));
     Ok(())
 }

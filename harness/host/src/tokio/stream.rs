@@ -111,7 +111,11 @@ fn poll_read(handle: &Handle, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Po
     })
 }
 
-fn poll_write(handle: &Handle, cx: &mut Context<'_>, bufs: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
+fn poll_write(
+    handle: &Handle,
+    cx: &mut Context<'_>,
+    bufs: &[IoSlice<'_>],
+) -> Poll<io::Result<usize>> {
     poll(handle, cx, (Interest::Write, Key::POLL), |state| handle.write(state, bufs))
 }
 

@@ -1,0 +1,35 @@
+//! The crate's tests, in one binary.
+
+// The two suites are each compiled once for the kernel's sockets and once for ours.
+#![allow(clippy::duplicate_mod)]
+
+mod closing;
+mod devices;
+#[cfg(target_os = "linux")]
+mod examples;
+mod sharing;
+mod support;
+mod transparent;
+#[cfg(target_os = "linux")]
+mod tun;
+
+/// The suites on the kernel's loopback, which shows that they expect the right things.
+#[cfg(target_os = "linux")]
+#[path = "."]
+mod kernel {
+    mod net_kernel;
+    use net_kernel::*;
+
+    mod suite_std;
+    mod suite_tokio;
+}
+
+/// The suites between two of our hosts.
+#[path = "."]
+mod ours {
+    mod net_ours;
+    use net_ours::*;
+
+    mod suite_std;
+    mod suite_tokio;
+}

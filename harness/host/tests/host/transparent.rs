@@ -1,0 +1,87 @@
+//! Sockets that answer for other hosts.
+
+use std::io::{ErrorKind, Write};
+use std::net::{Ipv6Addr, SocketAddr};
+use std::thread;
+
+use bsdnet_host::{SynListener, TcpListener, TcpStream, UdpSocket};
+
+use crate::support::{CLIENT, MOMENT, Net, kind, read_all};
+
+const ANYWHERE: ([u8; 4], u16) = ([0; 4], 0);
+
+fn far(port: u16) -> SocketAddr {
+    ([198, 51, 100, 7], port).into()
+}
+
+#[test]
+fn a_transparent_listener_reports_where_each_client_was_going() {
+    let net = Net::new();
+    net.client.add_address("2001:db8::1".parse::<Ipv6Addr>().unwrap(), 64).unwrap();
+    let v4 = TcpListener::bind_transparent(&net.server, ANYWHERE).unwrap();
+    let v6 = TcpListener::bind_transparent(&net.server, (Ipv6Addr::UNSPECIFIED, 0)).unwrap();
+    for (listener, to) in
+        [(&v4, far(80)), (&v4, far(443)), (&v6, "[2001:db8:7::7]:22".parse().unwrap())]
+    {
+        let client = TcpStream::connect(&net.client, to).unwrap();
+        let (mut server, _) = listener.accept().unwrap();
+        assert_eq!(server.local_addr().unwrap(), to);
+        server.write_all(b"hello").unwrap();
+        drop(server);
+        assert_eq!(read_all(client), b"hello");
+    }
+}
+
+#[test]
+fn a_transparent_datagram_socket_answers_as_the_destination() {
+    let net = Net::new();
+    let server = UdpSocket::bind_transparent(&net.server, ANYWHERE).unwrap();
+    let client = UdpSocket::bind(&net.client, (CLIENT, 0)).unwrap();
+    client.send_to(b"query", far(53)).unwrap();
+    let query = server.recv_datagram(&mut [0; 4]).unwrap();
+    assert_eq!((query.to, query.truncated), (far(53), true));
+    server.send_from(b"reply", query.to, query.from).unwrap();
+    assert_eq!(client.recv_from(&mut [0; 8]).unwrap(), (5, far(53)));
+}
+
+#[test]
+fn held_syns_are_decided_in_any_order() {
+    let net = Net::new();
+    let listener = SynListener::bind(&net.server, ANYWHERE).unwrap();
+    thread::scope(|scope| {
+        let [(first, a), (second, b), (third, c)] = [1, 2, 3].map(|port| {
+            let host = &net.client;
+            let client = scope.spawn(move || TcpStream::connect(host, far(port)));
+            (client, listener.next_syn().unwrap())
+        });
+        thread::sleep(MOMENT);
+        assert!(!first.is_finished(), "the SYN was answered");
+        assert_eq!((b.local_addr(), b.peer_addr().ip()), (far(2), CLIENT));
+
+        b.refuse();
+        assert_eq!(kind(second.join().unwrap()), ErrorKind::ConnectionRefused);
+        for (client, syn) in [(third, c), (first, a)] {
+            let server = syn.accept().unwrap();
+            let client = client.join().unwrap().unwrap();
+            assert_eq!(server.peer_addr().unwrap(), client.local_addr().unwrap());
+            assert_eq!(server.local_addr().unwrap(), client.peer_addr().unwrap());
+        }
+    });
+}
+
+#[tokio::test]
+async fn a_cancelled_admission_resets_its_client() {
+    use bsdnet_host::tokio::{SynListener, TcpStream};
+    use tokio::io::AsyncReadExt;
+
+    let net = Net::new();
+    let listener = SynListener::bind(&net.server, ANYWHERE).await.unwrap();
+    let host = net.client.clone();
+    let client =
+        tokio::spawn(async move { TcpStream::connect(&host, far(1)).await?.read_u8().await });
+    let syn = listener.next_syn().await.unwrap();
+    net.to_client.set_cut(true);
+    assert!(tokio::time::timeout(MOMENT, syn.accept()).await.is_err());
+    net.to_client.set_cut(false);
+    assert_eq!(kind(client.await.unwrap()), ErrorKind::ConnectionReset);
+}
