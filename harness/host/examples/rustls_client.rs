@@ -8,11 +8,13 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use bsdnet_host::{Host, TcpStream, TunOptions};
+use rustls::crypto::ring;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but it builds quickly")]
 pub(crate) fn fetch(
     server: SocketAddr,
     name: &str,
@@ -23,7 +25,10 @@ pub(crate) fn fetch(
     for certificate in CertificateDer::pem_slice_iter(roots_pem) {
         roots.add(certificate?)?;
     }
-    let config = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+    let config = ClientConfig::builder_with_provider(ring::default_provider().into())
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
     let session = ClientConnection::new(config.into(), name.to_owned().try_into()?)?;
 
     let tun = TunOptions::new().kernel_addr([192, 0, 2, 1], 24).open("tun0")?;

@@ -81,13 +81,17 @@ fn curl_fetches_from_hyper() {
 }
 
 #[test]
+#[allow(deprecated, reason = "as in the example")]
 fn the_rustls_client_fetches_a_page() {
     with_tun(|_| {
         let identity = rcgen::generate_simple_self_signed(["server.test".to_owned()]).unwrap();
-        let config = ServerConfig::builder()
-            .with_no_client_auth()
-            .with_single_cert(vec![identity.cert.der().clone()], identity.signing_key.into())
-            .unwrap();
+        let config =
+            ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+                .with_safe_default_protocol_versions()
+                .unwrap()
+                .with_no_client_auth()
+                .with_single_cert(vec![identity.cert.der().clone()], identity.signing_key.into())
+                .unwrap();
         let listener = TcpListener::bind((Ipv4Addr::UNSPECIFIED, 443)).unwrap();
         thread::spawn(move || {
             let session = ServerConnection::new(config.into()).unwrap();

@@ -3,6 +3,8 @@
 // The two suites are each compiled once for the kernel's sockets and once for ours.
 #![allow(clippy::duplicate_mod)]
 
+#[cfg(target_os = "linux")]
+mod allocation;
 mod closing;
 mod devices;
 #[cfg(target_os = "linux")]

@@ -61,7 +61,7 @@ async fn no_wake_up_is_lost_in_many_round_trips() {
 #[tokio::test]
 async fn cancelled_reads_and_writes_lose_and_repeat_nothing() {
     let (mut client, mut server) = pair().await;
-    let (sent, mut received) = (pattern(2, 1 << 20), Vec::new());
+    let (sent, mut received) = (pattern(2, 1 << 20), Vec::<u8>::new());
     let (mut rest, mut buf) = (&sent[..], [0; 3000]);
     while received.len() < sent.len() {
         tokio::select! {
