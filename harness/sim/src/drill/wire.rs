@@ -222,3 +222,37 @@ pub(super) fn decode(packet: &[u8]) -> Result<Option<(Tuple, Segment)>, String> 
     let local = SocketAddr::new(from, tcp.source_port());
     Ok(Some((Tuple { local, peer: SocketAddr::new(to, tcp.destination_port()) }, segment)))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn packet(local: &str, peer: &str) -> Vec<u8> {
+        let tuple = Tuple { local: local.parse().unwrap(), peer: peer.parse().unwrap() };
+        let segment = Segment { flags: ACK, len: 3, ..Segment::default() };
+        Inbound::new(tuple, &segment).unwrap().whole().unwrap()
+    }
+
+    #[test]
+    fn our_checksum_agrees_with_etherparse() {
+        let packet = packet("192.168.0.1:1", "192.0.2.1:2");
+        let tcp = TcpSlice::from_slice(&packet[20..]).unwrap();
+        assert_eq!(tcp.calc_checksum_ipv4([192, 0, 2, 1], [192, 168, 0, 1]), Ok(tcp.checksum()));
+    }
+
+    #[test]
+    fn damage_to_any_byte_that_a_checksum_covers_is_noticed() {
+        const IPV4_HEADER: usize = 0;
+        const IPV6_ADDRESSES: usize = 8;
+        let v4 = (packet("192.168.0.1:1", "192.0.2.1:2"), IPV4_HEADER);
+        let v6 = (packet("[fd00::1]:1", "[2001:db8::1]:2"), IPV6_ADDRESSES);
+        for (good, covered_from) in [v4, v6] {
+            assert!(matches!(decode(&good), Ok(Some(_))));
+            for at in covered_from..good.len() {
+                let mut damaged = good.clone();
+                damaged[at] ^= 0x10;
+                assert!(decode(&damaged).is_err(), "byte {at}");
+            }
+        }
+    }
+}

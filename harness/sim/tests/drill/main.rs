@@ -1,0 +1,4 @@
+//! The packetdrill runner, and the scripts that it runs against the stack.
+
+mod language;
+mod scripts;
