@@ -1,12 +1,24 @@
 //! The `bsdnet` command.
 
-mod bench;
 mod drill;
 mod lab;
 mod options;
-mod serve;
 mod sim;
 mod sysctl;
+
+// `bench` and `serve` need Linux's namespaces and TUN devices.
+#[cfg(target_os = "linux")]
+mod attach;
+#[cfg(target_os = "linux")]
+mod bench;
+#[cfg(target_os = "linux")]
+mod cpu;
+#[cfg(target_os = "linux")]
+mod engine;
+#[cfg(target_os = "linux")]
+mod serve;
+#[cfg(target_os = "linux")]
+mod watch;
 
 use std::io;
 use std::process::ExitCode;
@@ -34,8 +46,10 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Compare the stack with the host kernel on the same work
+    #[cfg(target_os = "linux")]
     Bench(Box<bench::Args>),
     /// Run the stack's services on a TUN device, and a command beside them
+    #[cfg(target_os = "linux")]
     Serve(Box<serve::Args>),
     /// Reproduce famous TCP stalls and their cures in virtual time
     Lab(Box<lab::Args>),
@@ -63,7 +77,9 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        #[cfg(target_os = "linux")]
         Command::Bench(args) => bench::run(*args),
+        #[cfg(target_os = "linux")]
         Command::Serve(args) => serve::run(*args),
         Command::Lab(args) => lab::run(*args),
         Command::Sim(args) => sim::run(*args),

@@ -1,16 +1,164 @@
-//! `bsdnet serve`.
+//! `bsdnet serve`: the stack's services on a TUN device, and a command beside them.
 
+mod command;
+mod http;
+pub mod iperf3;
+mod services;
+mod status;
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::SystemTime;
 
+use anyhow::{Context, Result};
+use bsdnet_explain::{Capture, Explanation, Framing, Recorder, Report};
+use bsdnet_host::{Device, Tun, TunOptions};
+
+use self::command::Supervisor;
+pub use self::command::tied;
+use crate::attach::{Attachment, BUSY_POLL, QUEUE_LEN};
+use crate::engine::{Attached, Bsdnet, Executor};
 use crate::options::Tuning;
+use crate::watch::Watch;
+
+const EXAMPLES: &str = "\
+In the private namespace the kernel is 192.0.2.1 and 2001:db8::1, and the stack is 192.0.2.2 and
+2001:db8::2. The exit status is COMMAND's.
+
+Services: echo 7 and discard 9 (TCP and UDP), chargen 19, HTTP 80, iperf3 5201, tbench 7003.
+HTTP has / (connections and counters), /bytes/N, and /split/N (the same, but written as a header
+and then a body with Nagle's rule on).
+
+Examples:
+  bsdnet serve
+  bsdnet serve -- curl http://192.0.2.2/
+  bsdnet serve --preset fast -- iperf3 -c 192.0.2.2 -R
+  bsdnet serve --pcap ping.pcapng -- ping -c 3 2001:db8::2
+  bsdnet serve --explain -- curl -s 'http://192.0.2.2/split/10?[1-20]'
+  bsdnet serve --tun tun0 --addr 10.0.0.2/24 --gateway 10.0.0.1";
+
+/// The most bytes of `trace.jsonl`.
+const TRACE_LIMIT: u64 = 20_000_000;
 
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
+    /// What to run beside the stack [default: a shell; with --tun, nothing]
+    #[arg(last = true)]
+    command: Vec<OsString>,
+    /// Use a TAP device: Ethernet frames, ARP and neighbour discovery
+    #[arg(long)]
+    tap: bool,
+    /// The device's MTU [default: 1500, or what your device has]
+    #[arg(long, value_name = "BYTES", value_parser = clap::value_parser!(u16).range(68..))]
+    mtu: Option<u16>,
+    /// Exchange plain packets, without checksum and segmentation offload
+    #[arg(long)]
+    no_offloads: bool,
+    /// Spin for up to 200 µs before each sleep; it pays with a core to spare
+    #[arg(long)]
+    busy_poll: bool,
+    /// Write every packet to a pcapng file, with the reason for each that TCP sent
+    #[arg(long, value_name = "FILE")]
+    pcap: Option<PathBuf>,
+    /// At the end, explain every stall on standard error
+    #[arg(long)]
+    explain: bool,
+    /// Write index.html, explanation.json and trace.jsonl into this folder
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
     #[command(flatten)]
     tuning: Tuning,
+    #[command(flatten)]
+    attachment: Attachment,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    args.tuning.sysctls()?;
-    anyhow::bail!("serve is not written yet")
+pub fn run(args: Args) -> Result<ExitCode> {
+    let sysctls = args.tuning.sysctls()?;
+    let tun = args.open_device()?;
+    let offloads = if tun.config().tso { "on" } else { "off" };
+    log::info!("{} has an MTU of {}, and offloads {offloads}", tun.name(), tun.config().mtu);
+    let mut driver = args.attachment.driver(&sysctls, tun)?;
+    if args.busy_poll {
+        driver.set_busy_poll(BUSY_POLL);
+    }
+
+    // Signals are caught from here on, so that no file is left half written.
+    let mut supervisor = Supervisor::new(driver.waker())?;
+    let watch = args.watch()?;
+    let mut executor = Executor::new(Bsdnet::new(Attached::new(driver, watch.clone())));
+    let addresses = args.attachment.addresses().into_iter().map(|(addr, _)| addr);
+    let banner = services::start(&executor.local(), &addresses.collect::<Vec<_>>())?;
+    if !args.command.is_empty() {
+        supervisor.start(&args.command)?;
+    } else if args.attachment.tun.is_some() {
+        eprintln!("{banner}\nCtrl-C stops it.");
+    } else {
+        eprintln!("{banner}\nThis shell shares its network; leave the shell to stop it.");
+        supervisor.start(&[std::env::var_os("SHELL").unwrap_or_else(|| "/bin/sh".into())])?;
+    }
+
+    let outcome = executor.run_until(|| supervisor.is_over()).and_then(|()| {
+        // The command's last ACKs and FINs are still on their way.
+        let local = executor.local();
+        executor.join([async move { services::settle(&local).await }]).map(drop)
+    });
+    drop(executor);
+    let status = supervisor.finish();
+    if let Some(explanation) = watch.finish(args.pcap.as_deref())? {
+        args.publish(&explanation)?;
+    }
+    outcome?;
+    status
+}
+
+impl Args {
+    fn open_device(&self) -> Result<Tun> {
+        let mut options = TunOptions::new();
+        options.tap(self.tap).offloads(!self.no_offloads);
+        if let Some(mtu) = self.mtu {
+            options.mtu(mtu);
+        }
+        if let Some(name) = &self.attachment.tun {
+            return Ok(options.open(name)?);
+        }
+        let namespace = bsdnet_netns::enter()?;
+        let tun = options.open(if self.tap { "tap0" } else { "tun0" })?;
+        let link = namespace.link(tun.name())?;
+        link.set_queue_len(QUEUE_LEN)?;
+        link.up_as_kernel()?;
+        Ok(tun)
+    }
+
+    fn watch(&self) -> Result<Watch> {
+        let mut recorder = (self.explain || self.out.is_some()).then(Recorder::new);
+        if let Some((dir, recorder)) = self.out.as_ref().zip(recorder.as_mut()) {
+            fs::create_dir_all(dir).with_context(|| format!("cannot make {}", dir.display()))?;
+            recorder.write_trace(dir.join("trace.jsonl"), TRACE_LIMIT)?;
+        }
+        let framing = if self.tap { Framing::Ethernet } else { Framing::Ip };
+        let capture = self.pcap.as_ref().map(|path| Capture::create(path, framing)).transpose()?;
+        Ok(Watch::new(capture.map(|capture| capture.with_origin(SystemTime::now())), recorder))
+    }
+
+    fn publish(&self, explanation: &Explanation) -> Result<()> {
+        if self.explain {
+            eprint!("{explanation}");
+        }
+        self.out.as_ref().map_or(Ok(()), |dir| self.write_report(dir, explanation))
+    }
+
+    fn write_report(&self, dir: &Path, explanation: &Explanation) -> Result<()> {
+        let json = dir.join("explanation.json");
+        fs::write(&json, format!("{:#}\n", explanation.to_json()))
+            .with_context(|| format!("cannot write {}", json.display()))?;
+        let command = self.command.join(" ".as_ref());
+        Report::new("bsdnet serve")
+            .paragraph(&*command.to_string_lossy())
+            .arm("bsdnet", explanation)
+            .write(dir.join("index.html"))?;
+        Ok(())
+    }
 }

@@ -1,0 +1,337 @@
+//! From the user's choices to the rows that will be measured.
+
+use std::fmt;
+use std::time::Duration;
+
+use anyhow::Result;
+use bsdnet_load::pattern::MAX_LEN;
+use bsdnet_load::{Exchange, Options, Workload};
+use clap::{ValueEnum, value_parser};
+
+use super::contender::Contender;
+use super::programs;
+use super::sample::Setup;
+use crate::options::usage;
+
+/// With five runs, it makes the bare command take about a minute.
+const USUAL_TIME: Duration = Duration::from_millis(300);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Kind {
+    /// A file server's requests and replies, from 1, 2 and 3 clients
+    Tbench,
+    /// Bulk data in each direction
+    Stream,
+    /// Bulk data to the server
+    StreamIn,
+    /// Bulk data from the server
+    StreamOut,
+    /// Round trips of one byte
+    Rr,
+    /// Connect, one round trip, and close; the server closes first
+    Crr,
+    /// The server's writes of 2000 bytes through a send buffer of 2048
+    SmallSndbuf,
+    /// The server's writes of one byte on 300 connections
+    TinyWrites,
+    /// The tbench program as the client
+    RealTbench,
+    /// The iperf3 program as the client, in each direction
+    Iperf3,
+    /// The memory that --idle connections take, and the time to open them
+    Footprint,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Path {
+    /// The kernel's clients reach the stack through a TUN device, or the kernel through veth
+    Tun,
+    /// Both ends on one thread, through the stack's or the kernel's loopback
+    Loopback,
+    /// Two stacks on one thread, with checksums and no offloads
+    Memory,
+    /// The stack, or the kernel, is the client of `--peer`
+    #[value(skip)]
+    Peer,
+}
+
+impl fmt::Display for Path {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// What to measure.
+#[derive(clap::Args, Clone, Debug)]
+#[command(about = None, long_about = None)]
+pub struct Shape {
+    /// What to run [default: tbench stream rr crr]
+    #[arg(value_name = "WORKLOAD")]
+    workloads: Vec<Kind>,
+    /// Where the packets go [default: tun,loopback]
+    #[arg(long, value_delimiter = ',', help_heading = "Conditions")]
+    path: Vec<Path>,
+    /// What to compare: the first with each of the others [default: bsdnet,kernel]
+    #[arg(long, value_name = "STACK", value_delimiter = ',', help_heading = "Conditions")]
+    stacks: Vec<Contender>,
+    /// Simultaneous clients; each number makes a row
+    #[arg(long, value_name = "N", value_delimiter = ',', help_heading = "Conditions")]
+    #[arg(value_parser = value_parser!(u16).range(1..=1000))]
+    clients: Vec<u16>,
+    /// Each write of a stream, or each message of rr and crr [default: 131072, 1]
+    #[arg(long, value_name = "BYTES", help_heading = "Conditions")]
+    #[arg(value_parser = value_parser!(u32).range(1..=MAX_LEN as i64))]
+    size: Option<u32>,
+    /// SO_SNDBUF at both ends [default: each stack's own choice]
+    #[arg(long, value_name = "BYTES", help_heading = "Conditions")]
+    #[arg(value_parser = value_parser!(u32).range(1..=1 << 30))]
+    sndbuf: Option<u32>,
+    /// [default: 1500; on loopback 65535, or 16384 with the freebsd-4.2 preset]
+    #[arg(long, value_name = "BYTES", help_heading = "Conditions")]
+    #[arg(value_parser = value_parser!(u16).range(576..))]
+    mtu: Option<u16>,
+    /// No checksum or segmentation offload on TUN and veth
+    #[arg(long, help_heading = "Conditions")]
+    no_offloads: bool,
+    /// Over TUN, 1 pins both ends to one core, and 2 gives each its own
+    #[arg(long, value_name = "N", default_value_t = 1, help_heading = "Conditions")]
+    #[arg(value_parser = value_parser!(u8).range(1..=2))]
+    cores: u8,
+    /// The userland stacks spin for up to 200 µs before each sleep
+    #[arg(long, help_heading = "Conditions")]
+    busy_poll: bool,
+    /// Drop this share of the packets each way, such as 1%; turns offloads off
+    #[arg(long, value_name = "SHARE", value_parser = parse_loss, help_heading = "Conditions")]
+    loss: Option<f64>,
+    /// Delay each packet this long each way, such as 5ms; turns offloads off
+    #[arg(long, value_name = "TIME", value_parser = parse_delay, help_heading = "Conditions")]
+    delay: Option<Duration>,
+    /// Idle connections [default: 100000 for crowded, 1000000 for footprint]
+    #[arg(long, value_name = "N", help_heading = "Conditions")]
+    #[arg(value_parser = value_parser!(u32).range(4..=10_000_000))]
+    idle: Option<u32>,
+}
+
+/// What the clients are.
+#[derive(Clone, Debug)]
+pub enum Job {
+    Ours(Workload),
+    RealTbench,
+    Iperf3 { reverse: bool },
+}
+
+/// How a rate is shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    Megabytes,
+    Megabits,
+    Operations,
+}
+
+/// Everything about a row that is not its work.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Conditions {
+    pub mtu: u16,
+    pub offloads: bool,
+    pub cores: u8,
+    pub busy_poll: bool,
+    pub loss: f64,
+    pub delay: Duration,
+    pub idle: u32,
+    pub time: Duration,
+}
+
+impl Conditions {
+    pub fn impaired(&self) -> bool {
+        self.loss > 0.0 || !self.delay.is_zero()
+    }
+}
+
+/// One piece of work, for several stacks to do in turn.
+#[derive(Clone, Debug)]
+pub struct Row {
+    pub name: String,
+    pub job: Job,
+    pub unit: Unit,
+    pub clients: usize,
+    pub options: Options,
+    pub path: Path,
+    pub stacks: Vec<Contender>,
+    pub conditions: Conditions,
+    /// The goal's name, and the ratio that meets it.
+    pub goal: Option<(&'static str, f64)>,
+}
+
+#[derive(Default)]
+pub struct Plan {
+    pub rows: Vec<Row>,
+    /// How many idle connections to weigh.
+    pub footprint: Option<u32>,
+}
+
+struct Work {
+    name: &'static str,
+    job: Job,
+    unit: Unit,
+    clients: &'static [u16],
+    options: Options,
+}
+
+impl Shape {
+    pub fn plan(&self, setup: &Setup, time: Option<Duration>) -> Result<Plan> {
+        use Kind::{Crr, Footprint, Rr, Stream, Tbench};
+        let kinds = or_else(&self.workloads, &[Tbench, Stream, Rr, Crr]);
+        let usual = Contender::usual();
+        let stacks = or_else(&self.stacks, &usual);
+        let footprint = kinds.contains(&Footprint).then(|| self.idle.unwrap_or(1_000_000));
+        let mut rows = Vec::new();
+        for path in self.paths(setup, stacks)? {
+            let conditions = self.conditions(setup, path, time)?;
+            for work in kinds.iter().flat_map(|&kind| self.work(setup, kind, path)) {
+                let able = |stack: &Contender| stack.can_run(&work.job, path);
+                let taking_part: Vec<_> = stacks.iter().copied().filter(able).collect();
+                // Unless the user asked for this path, a row without a comparison is no use.
+                let lonely = taking_part.len() == 1 && stacks.len() > 1 && self.path.is_empty();
+                if !able(&stacks[0]) || lonely {
+                    continue;
+                }
+                rows.extend(or_else(&self.clients, work.clients).iter().map(|&clients| Row {
+                    name: match (clients, &work.job) {
+                        (_, Job::Ours(Workload::Tbench(_)) | Job::RealTbench) | (2.., _) => {
+                            format!("{} {clients}", work.name)
+                        }
+                        _ => work.name.into(),
+                    },
+                    job: work.job.clone(),
+                    unit: work.unit,
+                    clients: clients.into(),
+                    options: Options {
+                        sndbuf: self.sndbuf.or(work.options.sndbuf),
+                        ..work.options
+                    },
+                    path,
+                    stacks: taking_part.clone(),
+                    conditions,
+                    goal: None,
+                }));
+            }
+        }
+        if rows.is_empty() && footprint.is_none() {
+            return Err(usage("those stacks cannot run those workloads on those paths"));
+        }
+        Ok(Plan { rows, footprint })
+    }
+
+    fn paths(&self, setup: &Setup, stacks: &[Contender]) -> Result<Vec<Path>> {
+        let device_only = self.loss.is_some() || self.delay.is_some();
+        let device_only = device_only || self.cores > 1 || self.busy_poll || self.no_offloads;
+        Ok(match &self.path[..] {
+            _ if setup.peer.is_some() => vec![Path::Peer],
+            [] | [Path::Tun] if device_only => vec![Path::Tun],
+            _ if device_only => {
+                let options = "--loss, --delay, --cores, --busy-poll and --no-offloads";
+                return Err(usage(format!("{options} apply only to --path tun")));
+            }
+            [] if stacks.contains(&Contender::Smoltcp) => Path::value_variants().to_vec(),
+            [] => vec![Path::Tun, Path::Loopback],
+            chosen => chosen.to_vec(),
+        })
+    }
+
+    fn conditions(&self, setup: &Setup, path: Path, time: Option<Duration>) -> Result<Conditions> {
+        // A stack that rounds its segments as 4.x did gets that era's loopback too.
+        let antique = setup.sysctls.get("net.inet.tcp.mss_round")?.value() == "1";
+        let usual_mtu = match path {
+            Path::Loopback if antique => 16_384,
+            Path::Loopback => 65_535,
+            _ => 1500,
+        };
+        let mut conditions = Conditions {
+            mtu: self.mtu.unwrap_or(usual_mtu),
+            offloads: !self.no_offloads && path != Path::Memory,
+            cores: self.cores,
+            busy_poll: self.busy_poll,
+            loss: self.loss.unwrap_or(0.0),
+            delay: self.delay.unwrap_or_default(),
+            idle: self.idle.unwrap_or(100_000),
+            time: time.unwrap_or(USUAL_TIME),
+        };
+        conditions.offloads &= !conditions.impaired();
+        Ok(conditions)
+    }
+
+    fn work(&self, setup: &Setup, kind: Kind, path: Path) -> Vec<Work> {
+        use Unit::{Megabits, Megabytes, Operations};
+        let size = |usual| self.size.map_or(usual, |size| size as usize);
+        let work =
+            |name, job, unit| Work { name, job, unit, clients: &[1], options: Options::NODELAY };
+        let ours = |name, workload, unit| work(name, Job::Ours(workload), unit);
+        let receive = |name, usual, unit| ours(name, Workload::Receive { size: size(usual) }, unit);
+        let inward = || ours("stream-in", Workload::Send { size: size(128 * 1024) }, Megabits);
+        let outward = |name| receive(name, 128 * 1024, Megabits);
+        let iperf3 = |name, reverse| work(name, Job::Iperf3 { reverse }, Megabits);
+        vec![match kind {
+            Kind::Tbench => {
+                let workload = Workload::Tbench(setup.load.clone());
+                Work { clients: &[1, 2, 3], ..ours("tbench", workload, Megabytes) }
+            }
+            // With the same stack at both ends, the two directions are one.
+            Kind::Stream if matches!(path, Path::Loopback | Path::Memory) => outward("stream"),
+            Kind::Stream => return vec![inward(), outward("stream-out")],
+            Kind::StreamIn => inward(),
+            Kind::StreamOut => outward("stream-out"),
+            Kind::Rr => ours("rr", Workload::Rr(Exchange::symmetric(size(1))), Operations),
+            Kind::Crr => ours("crr", Workload::Crr(Exchange::symmetric(size(1))), Operations),
+            Kind::SmallSndbuf => {
+                let options = Options { sndbuf: Some(2048), ..Options::default() };
+                Work { options, ..receive("small-sndbuf", 2000, Megabits) }
+            }
+            Kind::TinyWrites => Work { clients: &[300], ..receive("tiny-writes", 1, Megabits) },
+            Kind::RealTbench => work("real-tbench", Job::RealTbench, Megabytes),
+            Kind::Iperf3 => return vec![iperf3("iperf3-in", false), iperf3("iperf3-out", true)],
+            Kind::Footprint => return Vec::new(),
+        }]
+    }
+}
+
+impl Row {
+    /// What this machine or build lacks to measure it.
+    pub fn lack(&self, setup: &Setup) -> Option<String> {
+        if usize::from(self.conditions.cores) > setup.cpus.len() {
+            return Some("the rows on two cores: this process may use only one".into());
+        }
+        if !self.stacks.iter().all(|stack| stack.is_built()) {
+            return Some("the rows with smoltcp: build with `--features smoltcp`".into());
+        }
+        programs::lack(&self.job)
+    }
+}
+
+impl fmt::Display for Row {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.name, self.path)
+    }
+}
+
+fn or_else<'a, T>(chosen: &'a [T], usual: &'a [T]) -> &'a [T] {
+    if chosen.is_empty() { usual } else { chosen }
+}
+
+pub fn parse_seconds(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().filter(|seconds| (0.001..=3600.0).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("expected a number from 0.001 to 3600".into())
+}
+
+fn parse_loss(text: &str) -> Result<f64, String> {
+    let percent = text.strip_suffix('%').and_then(|number| number.parse::<f64>().ok());
+    let percent = percent.filter(|percent| (0.0..=50.0).contains(percent));
+    percent.map(|percent| percent / 100.0).ok_or("expected 0% to 50%, with the sign".into())
+}
+
+fn parse_delay(text: &str) -> Result<Duration, String> {
+    let scaled =
+        |(unit, scale): (&str, f64)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * scale);
+    let seconds = [("us", 1e-6), ("ms", 1e-3), ("s", 1.0)].into_iter().find_map(scaled);
+    let seconds = seconds.filter(|seconds| (0.0..=2.0).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("expected up to 2s, in us, ms or s".into())
+}

@@ -1,0 +1,363 @@
+//! The results, as a table or as JSON, with the conditions that they were measured under.
+
+use std::fmt::{self, Display, Formatter};
+use std::fs;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::contender::Contender;
+use super::idle::Footprint;
+use super::plan::{Job, Path, Row, Unit};
+use super::sample::{Sample, Setup};
+use super::{Args, goals};
+use crate::cpu;
+use crate::engine::kernel;
+
+/// A row's samples, by stack and then by run.
+pub struct Measured {
+    pub row: Arc<Row>,
+    pub samples: Vec<Vec<Sample>>,
+}
+
+impl Measured {
+    fn median_of(&self, stack: usize, value: impl Fn(&Sample) -> Option<f64>) -> Option<f64> {
+        median(self.samples.get(stack)?.iter().filter_map(value))
+    }
+
+    fn rate(&self, stack: usize) -> Option<f64> {
+        self.median_of(stack, |sample| Some(self.scaled(sample)))
+    }
+
+    fn scaled(&self, sample: &Sample) -> f64 {
+        match self.row.unit {
+            Unit::Megabytes => sample.rate / 1e6,
+            Unit::Megabits => sample.rate * 8.0 / 1e6,
+            Unit::Operations => sample.rate,
+        }
+    }
+
+    fn unit(&self) -> &'static str {
+        match self.row.unit {
+            Unit::Megabytes => "MB/s",
+            Unit::Megabits => "Mbit/s",
+            Unit::Operations => "op/s",
+        }
+    }
+
+    fn cpu(&self, stack: usize) -> Option<f64> {
+        self.median_of(stack, |sample| sample.cpu)
+    }
+
+    /// In microseconds; `which` is 0 for the median and 1 for the 99th percentile.
+    fn latency(&self, stack: usize, which: usize) -> Option<f64> {
+        self.median_of(stack, |sample| Some(sample.latency?[which].as_secs_f64() * 1e6))
+    }
+
+    /// The first stack's rate over that of `rival`. Each run is set against the one taken next to
+    /// it, which cancels the machine's drift.
+    fn ratio(&self, rival: usize) -> Option<f64> {
+        let pairs = self.samples[0].iter().zip(self.samples.get(rival)?);
+        median(pairs.map(|(ours, theirs)| ours.rate / theirs.rate))
+    }
+
+    fn goal_met(&self) -> Option<bool> {
+        self.row.goal.map(|(_, goal)| self.ratio(1).is_some_and(|ratio| ratio >= goal))
+    }
+
+    /// The cells of the line that sets the first stack against `rival`, which may not exist.
+    fn cells(&self, rival: usize) -> Vec<String> {
+        let both = |value: &dyn Fn(usize) -> Option<f64>| match [0, rival].map(value) {
+            [None, None] => String::new(),
+            [ours, None] => figure(ours),
+            [ours, theirs] => format!("{} / {}", figure(ours), figure(theirs)),
+        };
+        let name = |stack| self.row.stacks.get(stack).map(Contender::to_string).unwrap_or_default();
+        let verdict = if self.goal_met() == Some(true) { "met" } else { "MISSED" };
+        vec![
+            self.row.goal.map(|(name, _)| name.to_owned()).unwrap_or_default(),
+            self.row.name.clone(),
+            self.row.path.to_string(),
+            name(0),
+            figure(self.rate(0)),
+            name(rival),
+            figure(self.rate(rival)),
+            self.unit().into(),
+            self.ratio(rival).map(|ratio| format!("{ratio:.2}")).unwrap_or_default(),
+            self.row.goal.map(|(_, goal)| format!("{goal:.2} {verdict}")).unwrap_or_default(),
+            both(&|stack| self.cpu(stack)),
+            both(&|stack| self.latency(stack, 0)),
+            both(&|stack| self.latency(stack, 1)),
+        ]
+    }
+
+    fn to_json(&self) -> Value {
+        let Row { name, clients, path, conditions, options, .. } = &*self.row;
+        let stack = |(index, stack): (usize, &Contender)| {
+            json!({
+                "stack": stack.to_string(),
+                "rate": self.rate(index),
+                "runs": self.samples[index].iter().map(|s| self.scaled(s)).collect::<Value>(),
+                "ratio": self.ratio(index).filter(|_| index > 0),
+                "cpu_ns": self.cpu(index),
+                "p50_us": self.latency(index, 0),
+                "p99_us": self.latency(index, 1),
+            })
+        };
+        let goal = |(name, ratio)| json!({ "name": name, "ratio": ratio, "met": self.goal_met() });
+        json!({
+            "workload": name.split(' ').next(),
+            "clients": clients,
+            "path": path.to_string(),
+            "seconds": conditions.time.as_secs_f64(),
+            "mtu": (*path != Path::Peer).then_some(conditions.mtu),
+            "offloads": conditions.offloads,
+            "cores": conditions.cores,
+            "busy_poll": conditions.busy_poll,
+            "loss": conditions.loss,
+            "delay_ms": conditions.delay.as_secs_f64() * 1e3,
+            "sndbuf": options.sndbuf,
+            "unit": self.unit(),
+            "stacks": self.row.stacks.iter().enumerate().map(stack).collect::<Value>(),
+            "goal": self.row.goal.map(goal),
+        })
+    }
+}
+
+/// One line of progress.
+impl Display for Measured {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:", self.row)?;
+        for (index, stack) in self.row.stacks.iter().enumerate() {
+            write!(f, " {stack} {}", figure(self.rate(index)))?;
+        }
+        write!(f, " {}", self.unit())
+    }
+}
+
+pub struct Report<'a> {
+    pub rows: Vec<Measured>,
+    pub footprint: Option<Footprint>,
+    args: &'a Args,
+    setup: &'a Setup,
+    left_out: Vec<String>,
+}
+
+/// Each column's title, and whether it holds numbers.
+const COLUMNS: [(&str, bool); 13] = [
+    ("goal", false),
+    ("workload", false),
+    ("path", false),
+    ("stack", false),
+    ("rate", true),
+    ("against", false),
+    ("rate", true),
+    ("unit", false),
+    ("ratio", true),
+    ("needs", false),
+    ("CPU ns", true),
+    ("p50 µs", true),
+    ("p99 µs", true),
+];
+
+impl<'a> Report<'a> {
+    pub fn new(args: &'a Args, setup: &'a Setup, left_out: Vec<String>) -> Self {
+        Self { rows: Vec::new(), footprint: None, args, setup, left_out }
+    }
+
+    pub fn goals_met(&self) -> bool {
+        self.rows.iter().all(|row| row.goal_met() != Some(false))
+            && self.footprint.iter().all(|footprint| footprint.bytes_each <= goals::FOOTPRINT)
+    }
+
+    pub fn to_json(&self) -> Value {
+        let footprint = self.footprint.as_ref().map(|footprint| {
+            json!({
+                "connections": footprint.connections,
+                "bytes_each": footprint.bytes_each,
+                "open_us_by_quarter": footprint.quarters.map(|time| time.as_secs_f64() * 1e6),
+            })
+        });
+        json!({
+            "rows": self.rows.iter().map(Measured::to_json).collect::<Value>(),
+            "footprint": footprint,
+            "conditions": self.conditions(),
+            "left_out": self.left_out,
+        })
+    }
+
+    fn table(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let rivals = |row: &Measured| 1..row.samples.len().max(2);
+        let body = self.rows.iter().flat_map(|row| rivals(row).map(|rival| row.cells(rival)));
+        let mut lines = vec![COLUMNS.map(|(title, _)| title.to_owned()).to_vec()];
+        lines.extend(body);
+        let widest = |lines: &[Vec<String>], column: usize| {
+            lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0)
+        };
+        for line in &lines {
+            let used = (0..COLUMNS.len()).filter(|&column| widest(&lines[1..], column) > 0);
+            let cells = used.map(|column| match (&line[column], widest(&lines, column)) {
+                (cell, width) if COLUMNS[column].1 => format!("{cell:>width$}"),
+                (cell, width) => format!("{cell:width$}"),
+            });
+            writeln!(f, "{}", cells.collect::<Vec<_>>().join("  ").trim_end())?;
+        }
+        writeln!(
+            f,
+            "\nMedians of {} interleaved runs. CPU is both ends' time per byte, or per operation.",
+            self.args.runs
+        )
+    }
+
+    fn conditions(&self) -> Vec<String> {
+        let rows = || self.rows.iter().map(|measured| &*measured.row);
+        let uses =
+            |stack: fn(Contender) -> bool| rows().flat_map(|row| &row.stacks).any(|&s| stack(s));
+        let mut lines = vec![machine(), self.our_settings()];
+        lines.extend(uses(Contender::is_kernel).then(kernel_settings));
+        if uses(|stack| stack == Contender::Smoltcp) {
+            lines.push("smoltcp: 0.14, cubic, buffers of 1048576".into());
+        }
+        for row in rows() {
+            let details = [Some(self.path(row)), self.load(row), row.options.sndbuf.map(sndbuf)];
+            for line in details.into_iter().flatten() {
+                if !lines.contains(&line) {
+                    lines.push(line);
+                }
+            }
+        }
+        lines
+    }
+
+    fn our_settings(&self) -> String {
+        let value = |name: &str| {
+            let sysctl = self.setup.sysctls.get(&format!("net.inet.tcp.{name}"));
+            sysctl.map(|sysctl| sysctl.value()).unwrap_or_default()
+        };
+        let buffer = |way: &str| match &*value(&format!("{way}buf_auto")) {
+            "0" => value(&format!("{way}space")),
+            _ => {
+                format!("{} to {}", value(&format!("{way}space")), value(&format!("{way}buf_max")))
+            }
+        };
+        let tuning = &self.args.tuning;
+        let files = tuning.sysctl_file.iter().map(|path| path.display().to_string());
+        let changes: String =
+            files.chain(tuning.sysctl.clone()).map(|c| format!(" + {c}")).collect();
+        format!(
+            "bsdnet: preset {}{changes}, {}, send buffer {}, receive buffer {}",
+            tuning.preset.unwrap_or_default().name(),
+            value("cc.algorithm"),
+            buffer("send"),
+            buffer("recv"),
+        )
+    }
+
+    fn path(&self, row: &Row) -> String {
+        let c = &row.conditions;
+        let link = format!("MTU {}, offloads {}", c.mtu, if c.offloads { "on" } else { "off" });
+        let how = match row.path {
+            Path::Tun if c.impaired() => {
+                format!("{}% loss and {:?} each way, {link}", c.loss * 100.0, c.delay)
+            }
+            Path::Tun => format!("TUN against veth, {link}"),
+            Path::Loopback if self.setup.isolated => {
+                format!("one thread, MTU {}, no checksums", c.mtu)
+            }
+            Path::Loopback => format!("one thread, MTU {} against lo's own, no checksums", c.mtu),
+            Path::Memory => format!("one thread, {link}"),
+            Path::Peer => "each stack as the client, by its own route".into(),
+        };
+        format!(
+            "{}: {how}, pinned to {}{}, runs of {:?}",
+            row.goal.map_or(row.path.to_string(), |(name, _)| name.into()),
+            if c.cores == 1 { "one core" } else { "a core each" },
+            if c.busy_poll { ", busy-polling" } else { "" },
+            c.time,
+        )
+    }
+
+    fn load(&self, row: &Row) -> Option<String> {
+        let source = match (&row.job, &self.setup.loadfile) {
+            _ if row.unit != Unit::Megabytes => return None,
+            (_, Some(path)) => path.display().to_string(),
+            (Job::RealTbench, None) => return Some("real-tbench: its own client.txt".into()),
+            (_, None) => "the generated load".into(),
+        };
+        Some(format!("tbench: {source}, {} operations", self.setup.load.ops().len()))
+    }
+}
+
+impl Display for Report<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        if let Some(Footprint { connections, bytes_each, quarters }) = &self.footprint {
+            let verdict = match (self.args.goal.is_empty(), *bytes_each <= goals::FOOTPRINT) {
+                (true, _) => String::new(),
+                (_, true) => format!(" (at most {}: met)", goals::FOOTPRINT),
+                (_, false) => format!(" (at most {}: MISSED)", goals::FOOTPRINT),
+            };
+            writeln!(
+                f,
+                "{connections} idle connections take {bytes_each:.0} bytes each{verdict}."
+            )?;
+            writeln!(f, "The time to open one, in each quarter of them: {quarters:.1?}\n")?;
+        }
+        if !self.rows.is_empty() {
+            self.table(f)?;
+        }
+        self.conditions().iter().try_for_each(|line| writeln!(f, "{line}"))?;
+        self.left_out.iter().try_for_each(|reason| writeln!(f, "left out: {reason}"))
+    }
+}
+
+fn machine() -> String {
+    let model = cpu::proc_field("/proc/cpuinfo", "model name");
+    let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
+    let build = if cfg!(debug_assertions) { ", a debug build" } else { "" };
+    let model = model.as_deref().unwrap_or(std::env::consts::ARCH);
+    format!("machine: {model}, Linux {}{build}", release.trim())
+}
+
+fn kernel_settings() -> String {
+    let buffer = |name: &str| {
+        let limits = fs::read_to_string(format!("/proc/sys/net/ipv4/{name}")).unwrap_or_default();
+        limits.split_whitespace().skip(1).collect::<Vec<_>>().join(" to ")
+    };
+    let congestion = kernel::congestion_control().unwrap_or_else(|_| "its default".into());
+    let (send, receive) = (buffer("tcp_wmem"), buffer("tcp_rmem"));
+    format!("kernel: {congestion}, send buffer {send}, receive buffer {receive}")
+}
+
+fn sndbuf(size: u32) -> String {
+    let options = bsdnet_load::Options { sndbuf: Some(size), ..Default::default() };
+    let socket = kernel::open(([127, 0, 0, 1], 0).into(), options);
+    match socket.and_then(|socket| socket.send_buffer_size()) {
+        Ok(actual) => format!("SO_SNDBUF: {size}, which the kernel makes {actual}"),
+        Err(_) => format!("SO_SNDBUF: {size}"),
+    }
+}
+
+fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let mut values: Vec<_> = values.collect();
+    values.sort_by(f64::total_cmp);
+    let upper = values.get(values.len() / 2)?;
+    Some((values[(values.len() - 1) / 2] + upper) / 2.0)
+}
+
+/// At least three significant digits.
+fn figure(value: Option<f64>) -> String {
+    match value {
+        None => String::new(),
+        Some(value @ 99.95..) => format!("{value:.0}"),
+        Some(value @ 9.995..) => format!("{value:.1}"),
+        Some(value @ 0.9995..) => format!("{value:.2}"),
+        Some(value) => format!("{value:.3}"),
+    }
+}
+
+#[test]
+fn the_median_is_the_middle_value_or_the_mean_of_two() {
+    assert_eq!(median([9.0, 1.0, 2.0].into_iter()), Some(2.0));
+    assert_eq!(median([9.0, 1.0, 2.0, 4.0].into_iter()), Some(3.0));
+    assert_eq!(median([].into_iter()), None);
+}

@@ -1,0 +1,263 @@
+//! One run of one row by one stack.
+
+use std::cell::RefCell;
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Barrier};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use bsdnet::{Stack, Sysctls};
+use bsdnet_host::{Device, Driver, TunOptions};
+use bsdnet_load::tbench::Load;
+use bsdnet_load::{Client, Tally, Until, Workload, block_on};
+use bsdnet_netns::STACK_V4;
+
+use super::contender::Contender;
+use super::plan::{Job, Path, Row, Unit};
+use super::{idle, tun};
+use crate::attach::{Attachment, BUSY_POLL, new_stack};
+use crate::cpu;
+use crate::engine::kernel::{OneThread, Threads};
+use crate::engine::{Attached, Bsdnet, Engine, Executor, Loopback, Pair};
+use crate::watch::Watch;
+
+/// How long a run may go over its time before it is taken to be stuck.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// More clients than this start too unevenly for each to keep its own time.
+const FEW_CLIENTS: usize = 8;
+
+/// What all runs share.
+pub struct Setup {
+    pub sysctls: Sysctls,
+    pub load: Arc<Load>,
+    pub loadfile: Option<PathBuf>,
+    pub attachment: Attachment,
+    pub peer: Option<IpAddr>,
+    pub cpus: Vec<usize>,
+    /// Network namespaces can be made, and each run gets new ones.
+    pub isolated: bool,
+}
+
+/// What one run measured.
+#[derive(Clone, Copy, Debug)]
+pub struct Sample {
+    /// Bytes or operations a second.
+    pub rate: f64,
+    /// Nanoseconds of CPU at both ends for each byte or operation.
+    pub cpu: Option<f64>,
+    /// The median and the 99th percentile of an exchange.
+    pub latency: Option<[Duration; 2]>,
+}
+
+/// A run that is under way.
+pub struct Run<'a> {
+    pub setup: &'a Setup,
+    pub row: &'a Row,
+    pub contender: Contender,
+    /// Counts from 0, and seeds the loss.
+    pub number: usize,
+    pub watch: Watch,
+}
+
+pub fn take(
+    setup: &Arc<Setup>,
+    row: &Arc<Row>,
+    contender: Contender,
+    number: usize,
+    watch: Watch,
+) -> Result<Sample> {
+    take_unless(&AtomicBool::new(false), setup, row, contender, number, watch)
+}
+
+/// Gives the run a thread of its own, to pin and to move into a namespace. If this fails, that
+/// thread may be left running, and the program should end.
+pub fn take_unless(
+    interrupted: &AtomicBool,
+    setup: &Arc<Setup>,
+    row: &Arc<Row>,
+    contender: Contender,
+    number: usize,
+    watch: Watch,
+) -> Result<Sample> {
+    let give_up = Instant::now() + row.conditions.time * 2 + PATIENCE;
+    let (setup, row) = (setup.clone(), row.clone());
+    let (sender, receiver) = mpsc::channel();
+    thread::Builder::new().spawn(move || {
+        sender.send(Run { setup: &setup, row: &row, contender, number, watch }.go()).ok()
+    })?;
+    while Instant::now() < give_up && !interrupted.load(Ordering::Relaxed) {
+        match receiver.recv_timeout(Duration::from_millis(500)) {
+            Err(RecvTimeoutError::Timeout) => {}
+            outcome => return outcome.context("the run panicked")?,
+        }
+    }
+    bail!("the run did not end")
+}
+
+impl Run<'_> {
+    fn go(&self) -> Result<Sample> {
+        cpu::pin(self.cpu(0))?;
+        let namespace = self.setup.isolated.then(bsdnet_netns::enter).transpose()?;
+        let (mtu, watch) = (self.row.conditions.mtu, self.watch.clone());
+        let (here, there) = (Ipv4Addr::LOCALHOST, STACK_V4);
+        match (self.row.path, self.contender) {
+            (Path::Tun, _) => tun::run(self, &namespace.context("no network namespace")?),
+            (Path::Peer, _) => self.against_peer(),
+            (Path::Loopback, Contender::Kernel) => {
+                if let Some(namespace) = namespace {
+                    namespace.link("lo")?.set_mtu(mtu.into())?;
+                }
+                self.in_process(OneThread::new(), here)
+            }
+            (Path::Loopback, _) => {
+                self.in_process(Bsdnet::new(Loopback::new(self.server()?, mtu, watch)?), here)
+            }
+            #[cfg(feature = "smoltcp")]
+            (Path::Memory, Contender::Smoltcp) => {
+                self.in_process(crate::engine::smoltcp::Smoltcp::pair(mtu), there)
+            }
+            (Path::Memory, _) => {
+                let client = new_stack(&self.setup.sysctls)?;
+                self.in_process(Bsdnet::new(Pair::new(self.server()?, client, mtu, watch)?), there)
+            }
+        }
+    }
+
+    /// The processor for the clients (0) or the server (1). The last ones take fewest interrupts.
+    pub fn cpu(&self, end: usize) -> usize {
+        let cpus = &self.setup.cpus;
+        cpus[cpus.len() - 1 - end % usize::from(self.row.conditions.cores)]
+    }
+
+    fn server(&self) -> Result<Stack> {
+        let mut stack = new_stack(&self.setup.sysctls)?;
+        self.crowd(&mut stack)?;
+        Ok(stack)
+    }
+
+    fn crowd(&self, stack: &mut Stack) -> Result<()> {
+        if self.contender == Contender::Crowded {
+            idle::Crowd::new(stack)?.open(self.row.conditions.idle)?;
+        }
+        Ok(())
+    }
+
+    /// Our stack on `device`.
+    pub fn driver(&self, device: impl Device + Send + 'static) -> Result<Driver> {
+        let mut driver = self.setup.attachment.driver(&self.setup.sysctls, device)?;
+        self.crowd(driver.stack_mut())?;
+        driver.set_busy_poll(self.busy_poll());
+        Ok(driver)
+    }
+
+    pub fn busy_poll(&self) -> Duration {
+        if self.row.conditions.busy_poll { BUSY_POLL } else { Duration::ZERO }
+    }
+
+    fn workload(&self) -> Result<&Workload> {
+        match &self.row.job {
+            Job::Ours(workload) => Ok(workload),
+            _ => bail!("an outside program needs a device"),
+        }
+    }
+
+    fn in_process<E: Engine>(&self, engine: E, addr: Ipv4Addr) -> Result<Sample> {
+        let service = self.workload()?.service();
+        let mut executor = Executor::new(engine);
+        let failure = Rc::new(RefCell::new(None));
+        let slot = failure.clone();
+        let port =
+            executor.local().serve((addr, 0).into(), self.row.options, move |host, socket| {
+                let slot = slot.clone();
+                async move {
+                    if let Err(error) = service.serve(&host, socket).await {
+                        slot.borrow_mut().get_or_insert(error);
+                    }
+                }
+            })?;
+        let sample = self.task_clients(&mut executor, (addr, port).into());
+        failure.take().map_or(sample, |error| Err(error).context("the server failed"))
+    }
+
+    fn against_peer(&self) -> Result<Sample> {
+        let (peer, name) =
+            self.setup.peer.zip(self.setup.attachment.tun.as_ref()).context("no peer")?;
+        let peer = SocketAddr::new(peer, self.workload()?.standard_port());
+        let sample = if self.contender.is_kernel() {
+            self.thread_clients(peer)
+        } else {
+            let tun = TunOptions::new().offloads(self.row.conditions.offloads).open(name)?;
+            let wire = Attached::new(self.driver(tun)?, self.watch.clone());
+            self.task_clients(&mut Executor::new(Bsdnet::new(wire)), peer)
+        };
+        sample.with_context(|| format!("with the server at {peer}"))
+    }
+
+    fn clients(&self, peer: SocketAddr) -> impl Iterator<Item = Client> + use<> {
+        let Row { clients, options, path, conditions, .. } = *self.row;
+        let warmup = if clients > FEW_CLIENTS { Duration::ZERO } else { conditions.time / 5 };
+        let until = Until { warmup, ..Until::time(conditions.time) };
+        (0..clients).map(move |id| Client { peer, options, until, id, foreign: path == Path::Peer })
+    }
+
+    fn task_clients<E: Engine>(
+        &self,
+        executor: &mut Executor<E>,
+        peer: SocketAddr,
+    ) -> Result<Sample> {
+        let (workload, host) = (self.workload()?, executor.local());
+        let jobs = self.clients(peer).map(|client| {
+            let (workload, host) = (workload.clone(), host.clone());
+            async move { workload.run(&host, client).await }
+        });
+        self.time(|| executor.join(jobs))
+    }
+
+    /// The kernel's clients, each on a thread that blocks.
+    pub fn thread_clients(&self, peer: SocketAddr) -> Result<Sample> {
+        let (workload, start) = (self.workload()?, Arc::new(Barrier::new(self.row.clients + 1)));
+        let spawn = |client| {
+            let (workload, start) = (workload.clone(), start.clone());
+            thread::Builder::new().spawn(move || {
+                start.wait();
+                block_on(workload.run(&Threads::sleeping(), client))
+            })
+        };
+        let threads = self.clients(peer).map(spawn).collect::<io::Result<Vec<_>>>()?;
+        self.time(|| {
+            start.wait();
+            let joined = threads.into_iter().map(|thread| thread.join());
+            joined.collect::<Result<_, _>>().map_err(|_| io::Error::other("a client panicked"))
+        })
+    }
+
+    fn time(&self, clients: impl FnOnce() -> io::Result<Vec<io::Result<Tally>>>) -> Result<Sample> {
+        let (start, cpu) = (Instant::now(), cpu::Times::own());
+        let tallies = clients()?;
+        let (wall, cpu) = (start.elapsed(), (cpu::Times::own() - cpu).total());
+        let mut total = Tally::default();
+        for tally in tallies {
+            total.merge(&tally?);
+        }
+        if self.row.clients > FEW_CLIENTS {
+            total.elapsed = wall;
+        }
+        let (rate, work) = match self.row.unit {
+            Unit::Operations => (total.ops_per_second(), total.gross.0),
+            Unit::Megabytes | Unit::Megabits => (total.bytes_per_second(), total.gross.1),
+        };
+        Ok(Sample {
+            rate,
+            cpu: (work > 0).then(|| cpu.as_nanos() as f64 / work as f64),
+            latency: (self.row.unit != Unit::Megabits)
+                .then(|| [0.5, 0.99].map(|q| total.latency(q))),
+        })
+    }
+}

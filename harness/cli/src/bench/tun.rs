@@ -1,0 +1,155 @@
+//! The kernel's clients in one namespace, and a server at the far end of a device.
+
+use std::os::unix::net::UnixDatagram;
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+use bsdnet_host::{Device, PacketFd, Tun, TunOptions};
+use bsdnet_load::{Service, tbench};
+use bsdnet_netns::{Link, Namespace, PREFIX_V4, STACK_V4};
+
+use super::contender::Contender;
+use super::duty::Duty;
+use super::plan::{Conditions, Job};
+use super::sample::{Run, Sample};
+use super::shim::Shim;
+use super::{host_sockets, programs};
+use crate::attach::QUEUE_LEN;
+use crate::cpu;
+use crate::engine::kernel::{self, Threads};
+use crate::engine::{Attached, Bsdnet, Executor};
+use crate::serve::iperf3;
+
+/// The calling thread is in `near`.
+pub fn run(run: &Run<'_>, near: &Namespace) -> Result<Sample> {
+    let conditions = &run.row.conditions;
+    let shim = |a, b| Shim::start(a, b, conditions.loss, conditions.delay, run.number as u64);
+    let port = if service(run).is_some() { tbench::PORT } else { iperf3::PORT };
+    let duty = Duty::new((STACK_V4, port).into(), run.row.options, run.row.clients);
+
+    if run.contender.is_kernel() {
+        let far = near.another()?;
+        let mut relay = None;
+        if conditions.impaired() {
+            let near_end = open_tun(near, conditions, Link::up_as_kernel)?;
+            let far_end = far.run(|| open_tun(&far, conditions, Link::up_as_stack))??;
+            relay = Some(shim(near_end, Box::new(far_end))?);
+        } else {
+            veth(near, &far, conditions)?;
+        }
+        let sample = contest(run, &duty, || serve_kernel(run, &duty, &far));
+        relay.map_or(Ok(()), Shim::stop)?;
+        return sample;
+    }
+
+    let tun = open_tun(near, conditions, Link::up_as_kernel)?;
+    if !conditions.impaired() {
+        return contest(run, &duty, || serve_userland(run, &duty, tun));
+    }
+    let (ours, theirs) = UnixDatagram::pair()?;
+    let mtu = conditions.mtu.into();
+    let relay = shim(tun, Box::new(PacketFd::new(ours, mtu)?))?;
+    // The shim must not find its socket closed while the server is ending.
+    let _held_open = theirs.try_clone()?;
+    let sample = contest(run, &duty, || serve_userland(run, &duty, PacketFd::new(theirs, mtu)?));
+    relay.stop()?;
+    sample
+}
+
+fn contest(
+    run: &Run<'_>,
+    duty: &Duty,
+    server: impl FnOnce() -> Result<()> + Send,
+) -> Result<Sample> {
+    let pinned_server = || {
+        cpu::pin(run.cpu(1))?;
+        server()
+    };
+    duty.perform(pinned_server, || match run.row.job {
+        Job::Ours(_) => run.thread_clients(duty.addr),
+        Job::RealTbench => programs::tbench(run),
+        Job::Iperf3 { reverse } => programs::iperf3(run, reverse),
+    })
+}
+
+/// `None` stands for iperf3's server.
+fn service(run: &Run<'_>) -> Option<Service> {
+    match &run.row.job {
+        Job::Ours(workload) => Some(workload.service()),
+        Job::RealTbench => Some(Service::Tbench),
+        Job::Iperf3 { .. } => None,
+    }
+}
+
+fn open_tun(
+    namespace: &Namespace,
+    conditions: &Conditions,
+    bring_up: fn(&Link) -> std::io::Result<()>,
+) -> Result<Tun> {
+    let tun = TunOptions::new().offloads(conditions.offloads).mtu(conditions.mtu).open("tun0")?;
+    let refused = tun.config().tso != conditions.offloads;
+    ensure!(!refused, "this kernel refuses offloads on TUN; compare with --no-offloads");
+    let link = namespace.link(tun.name())?;
+    link.set_queue_len(QUEUE_LEN)?;
+    bring_up(&link)?;
+    prefer_cubic(&link)?;
+    Ok(tun)
+}
+
+fn veth(near: &Namespace, far: &Namespace, conditions: &Conditions) -> Result<()> {
+    let (near, far) = near.veth("veth0", far)?;
+    for link in [&near, &far] {
+        link.set_mtu(conditions.mtu.into())?;
+        link.set_offloads(conditions.offloads)?;
+    }
+    near.up_as_kernel()?;
+    far.up_as_stack()?;
+    prefer_cubic(&near)?;
+    prefer_cubic(&far)
+}
+
+/// Outside programs open their own sockets, so the route chooses for them.
+fn prefer_cubic(link: &Link) -> Result<()> {
+    if kernel::congestion_control()? == "cubic" {
+        link.add_route([192, 0, 2, 0].into(), PREFIX_V4, None, Some("cubic"))?;
+    }
+    Ok(())
+}
+
+fn serve_kernel(run: &Run<'_>, duty: &Duty, far: &Namespace) -> Result<()> {
+    far.join()?;
+    match (service(run), run.contender) {
+        (None, _) => programs::iperf3_server(duty),
+        (Some(service), Contender::Spinning) => duty.serve_threads(service, Threads::spinning()),
+        (Some(service), _) => duty.serve_threads(service, Threads::sleeping()),
+    }
+}
+
+fn serve_userland(
+    run: &Run<'_>,
+    duty: &Arc<Duty>,
+    device: impl Device + Send + 'static,
+) -> Result<()> {
+    #[cfg(feature = "smoltcp")]
+    if let (Contender::Smoltcp, Some(service)) = (run.contender, service(run)) {
+        let engine = crate::engine::smoltcp::Smoltcp::attach(device, run.busy_poll());
+        return duty.serve_tasks(service, engine, std::task::Waker::noop().clone());
+    }
+    let driver = run.driver(device)?;
+    let waker = driver.waker();
+    let bare = |driver| Bsdnet::new(Attached::new(driver, run.watch.clone()));
+    match (run.contender, service(run)) {
+        (Contender::Blocking, Some(service)) => host_sockets::serve_blocking(duty, service, driver),
+        (Contender::Tokio, Some(service)) => host_sockets::serve_tokio(duty, service, driver),
+        (Contender::Bsdnet | Contender::Crowded, Some(service)) => {
+            duty.serve_tasks(service, bare(driver), waker)
+        }
+        (Contender::Bsdnet | Contender::Crowded, None) => {
+            let (mut executor, reporter) = (Executor::new(bare(driver)), duty.clone());
+            iperf3::start(&executor.local(), duty.addr, move |outcome| reporter.report(outcome))?;
+            duty.listening(waker);
+            Ok(executor.run_until(|| duty.is_over())?)
+        }
+        (other, _) => bail!("{other} cannot serve this"),
+    }
+}
