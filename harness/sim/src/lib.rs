@@ -53,6 +53,8 @@ mod cpu;
 pub mod drill;
 mod error;
 mod host;
+#[doc(hidden)]
+pub mod lab;
 mod link;
 mod sim;
 mod socket;

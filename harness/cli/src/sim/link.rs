@@ -1,0 +1,142 @@
+//! The options that describe the link.
+
+use std::time::Duration;
+
+use bsdnet_sim::{LinkConfig, Moderation, Queue};
+use clap::value_parser;
+
+use super::sheet::figure;
+use super::units::{percent, rate, time};
+
+/// A default queue is at least this long, so that it takes two of the sender's largest bursts.
+const MIN_QUEUE: usize = 100;
+/// The frames of one turn on a half-duplex link, and the most packets in a receive batch.
+const AGGREGATE: u32 = 32;
+const RX_BATCH: usize = 45;
+
+#[derive(clap::Args)]
+#[group(id = "link")]
+#[command(next_help_heading = "Link (each holds in both directions)", about = None, long_about = None)]
+pub struct Args {
+    /// Bits a second, counting IP packets
+    #[arg(long, value_parser = rate, default_value = "100mbit")]
+    rate: u64,
+    /// One-way delay; the round trip is twice that
+    #[arg(long, value_name = "TIME", value_parser = time, default_value = "1ms")]
+    delay: Duration,
+    /// A further random delay of up to this much; packets keep their order
+    #[arg(long, value_name = "TIME", value_parser = time, default_value = "0")]
+    jitter: Duration,
+    /// Packets lost at random
+    #[arg(long, value_name = "PERCENT", value_parser = percent, default_value = "0%")]
+    loss: f64,
+    /// Packets held back for up to one more delay (at least 1 ms)
+    #[arg(long, value_name = "PERCENT", value_parser = percent, default_value = "0%")]
+    reorder: f64,
+    /// Packets that arrive twice
+    #[arg(long, value_name = "PERCENT", value_parser = percent, default_value = "0%")]
+    duplicate: f64,
+    /// Packets with one bit flipped
+    #[arg(long, value_name = "PERCENT", value_parser = percent, default_value = "0%")]
+    corrupt: f64,
+    /// The largest IP packet
+    #[arg(long, value_name = "BYTES", default_value_t = 1500, value_parser = value_parser!(u32).range(68..=65535))]
+    pub mtu: u32,
+    /// Packets that the bottleneck queues before it drops, or `device` to queue in the sender and
+    /// lose none [default: one round trip's worth, at least 100]
+    #[arg(long, value_name = "PACKETS", value_parser = queue)]
+    queue: Option<Queue>,
+    /// Mark packets that find this many queued, and have the hosts ask for ECN
+    #[arg(long, value_name = "PACKETS")]
+    pub ecn: Option<usize>,
+    /// Share the medium like Wi-Fi: each turn costs this long and carries up to 32 packets
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    half_duplex: Option<Duration>,
+    /// Hand received packets over in batches of this long, which net.inet.tcp.lro.enable coalesces
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    rx_batch: Option<Duration>,
+    /// Report transmit completion this long after a packet has left
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    tx_completion: Option<Duration>,
+}
+
+fn queue(text: &str) -> Result<Queue, &'static str> {
+    if text == "device" {
+        return Ok(Queue::Device);
+    }
+    let limit = text.parse().map_err(|_| "expected a number of packets, or `device`")?;
+    Ok(Queue::DropTail { limit })
+}
+
+impl Args {
+    pub fn config(&self) -> anyhow::Result<LinkConfig> {
+        let mut link = LinkConfig::default()
+            .rate(self.rate)
+            .delay(self.delay)
+            .jitter(self.jitter)
+            .loss(self.loss)
+            .reorder(self.reorder, self.delay.max(Duration::from_millis(1)))
+            .duplicate(self.duplicate)
+            .corrupt(self.corrupt)
+            .mtu(self.mtu)
+            .checksum_offload(true)
+            .queue(match (self.limit(), self.ecn) {
+                (None, None) => Queue::Device,
+                (Some(limit), None) => Queue::DropTail { limit },
+                (Some(limit), Some(threshold)) if threshold < limit => {
+                    Queue::Ecn { limit, threshold }
+                }
+                _ => return Err(super::usage("--ecn must be less than the packets of --queue")),
+            });
+        if let Some(turn) = self.half_duplex {
+            link = link.half_duplex(turn, AGGREGATE);
+        }
+        if let Some(delay) = self.rx_batch {
+            link = link.rx_interrupt(Moderation::after_first(delay).or_packets(RX_BATCH));
+        }
+        if let Some(delay) = self.tx_completion {
+            link = link.tx_interrupt(Moderation::after_first(delay));
+        }
+        Ok(link)
+    }
+
+    /// The length of the bottleneck's queue, if it has one of its own.
+    fn limit(&self) -> Option<usize> {
+        let round_trip =
+            2.0 * self.delay.as_secs_f64() * self.rate as f64 / f64::from(8 * self.mtu);
+        match self.queue {
+            Some(Queue::DropTail { limit }) => Some(limit),
+            Some(_) => None,
+            None => Some(MIN_QUEUE.max(round_trip as usize)),
+        }
+    }
+
+    /// The link in words.
+    pub fn describe(&self) -> String {
+        let mut parts = vec![
+            format!("{} Mbit/s", figure(self.rate as f64 / 1e6)),
+            format!("a round trip of {:?}", 2 * self.delay),
+            format!("MTU {}", self.mtu),
+            self.limit()
+                .map_or("the sender's own queue".into(), |n| format!("a queue of {n} packets")),
+        ];
+        parts.extend(self.ecn.map(|threshold| format!("marking from {threshold}")));
+        let chances = [
+            (self.loss, "lost"),
+            (self.reorder, "reordered"),
+            (self.duplicate, "duplicated"),
+            (self.corrupt, "corrupted"),
+        ];
+        for (chance, fate) in chances.into_iter().filter(|&(chance, _)| chance > 0.0) {
+            parts.push(format!("{}% {fate}", (chance * 100.0) as f32));
+        }
+        let times = [
+            (Some(self.jitter).filter(|jitter| !jitter.is_zero()), "jitter of"),
+            (self.half_duplex, "half duplex with turns of"),
+            (self.rx_batch, "receive batches of"),
+            (self.tx_completion, "completion after"),
+        ];
+        parts.extend(times.iter().filter_map(|&(time, what)| Some(format!("{what} {:?}", time?))));
+        parts.join(", ")
+    }
+}

@@ -1,0 +1,276 @@
+//! A client, a server, and the instruments around them.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+use bsdnet::{Errno, Family, Instant, Sysctls, TcpInfo, TcpStat};
+use bsdnet_explain::{Capture, Explanation, Framing, Recorder};
+use bsdnet_load::{Client, Service, Tally, io_error};
+
+use super::load::{Connection, Process, Traffic};
+use crate::{Host, Link, LinkConfig, Sim, Socket, Task};
+
+/// What to keep of a run.
+#[derive(Clone, Debug, Default)]
+pub struct Watch {
+    pub explain: bool,
+    /// Where to write the client's packets.
+    pub capture: Option<PathBuf>,
+    /// Where to write the trace; it implies `explain`.
+    pub trace: Option<PathBuf>,
+    /// The size at which each file is cut short.
+    pub max_file_len: u64,
+}
+
+/// A simulation with a client and a server.
+#[derive(Debug)]
+pub struct Rig {
+    pub(super) sim: Sim,
+    pub(super) client: Host,
+    /// The client again, if there is no link.
+    pub(super) server: Host,
+    link: Option<Link>,
+    explain: bool,
+    /// When the measurement began, and the counters then.
+    start: (Instant, Vec<TcpStat>),
+    clients: Vec<Task<io::Result<Tally>>>,
+    server_error: Rc<RefCell<Option<io::Error>>>,
+    /// Figures that no counter holds.
+    notes: BTreeMap<&'static str, f64>,
+}
+
+/// What a [`Rig`] measured.
+#[derive(Debug)]
+pub struct Run {
+    pub elapsed: Duration,
+    /// The outcome of each client that came to an end.
+    pub flows: Vec<io::Result<Tally>>,
+    /// The first failure on the server's side.
+    pub server_error: Option<io::Error>,
+    pub explanation: Option<Explanation>,
+    /// Packets that the capture had no room for.
+    pub uncaptured: u64,
+    /// Each host's counters at the start and at the end, the client's first.
+    counters: Vec<(TcpStat, TcpStat)>,
+    notes: BTreeMap<&'static str, f64>,
+}
+
+impl Rig {
+    /// A client with a link to a server, or with the server on its own loopback interface.
+    pub fn new(
+        seed: u64,
+        client: Sysctls,
+        remote: Option<(LinkConfig, Sysctls)>,
+        watch: &Watch,
+    ) -> io::Result<Self> {
+        let mut sim = Sim::new(seed);
+        let client = sim.add_host(if remote.is_some() { "client" } else { "localhost" }, client);
+        let (mut server, mut link) = (client.clone(), None);
+        if let Some((config, sysctls)) = remote {
+            server = sim.add_host("server", sysctls);
+            link = Some(sim.add_link(&client, &server, config).map_err(io::Error::other)?);
+        }
+        if let Some(path) = &watch.capture {
+            let capture = Capture::create(path, Framing::Ip)?;
+            client.start_capture(capture.with_limit(watch.max_file_len));
+        }
+        let explain = watch.explain || watch.trace.is_some();
+        if explain {
+            let mut recorder = Recorder::new();
+            if let Some(path) = &watch.trace {
+                recorder.write_trace(path, watch.max_file_len)?;
+            }
+            sim.record(recorder);
+        }
+        let (start, clients, server_error, notes) = Default::default();
+        let mut rig =
+            Self { sim, client, server, link, explain, start, clients, server_error, notes };
+        rig.reset_counters();
+        Ok(rig)
+    }
+
+    /// As [`Host::set_cpu`], for both ends.
+    pub fn set_cpu(&self, per_call: Duration, per_kib: Duration) {
+        self.hosts().for_each(|host| host.set_cpu(per_call, per_kib));
+    }
+
+    /// Runs `traffic` until every client is done.
+    pub fn complete(mut self, traffic: &Traffic) -> io::Result<Run> {
+        self.start(traffic)?;
+        // A transfer over a wretched link takes as long as it takes. TCP's timers end a dead one.
+        self.sim.set_time_limit(Duration::from_secs(365 * 24 * 3600));
+        self.finish(true)
+    }
+
+    /// Runs `traffic` for `warmup`, and then measures it for `span`.
+    pub(super) fn sample(
+        mut self,
+        traffic: &Traffic,
+        warmup: Duration,
+        span: Duration,
+    ) -> io::Result<Run> {
+        self.start(traffic)?;
+        self.wait(warmup)?;
+        self.reset_counters();
+        self.wait(span)?;
+        self.stop()
+    }
+
+    /// Starts the server and the clients.
+    pub(super) fn start(&mut self, traffic: &Traffic) -> io::Result<()> {
+        let ip =
+            if traffic.family == Family::Inet { self.server.addr() } else { self.server.addr6() };
+        let peer = SocketAddr::new(ip, traffic.workload.standard_port());
+        let server = Process(self.server.clone());
+        let listener = server.listen(peer, traffic.options).map_err(io_error)?;
+        self.server.spawn(serve(
+            server,
+            listener,
+            traffic.workload.service(),
+            self.server_error.clone(),
+        ));
+        for id in 0..traffic.flows {
+            let (process, workload) = (Process(self.client.clone()), traffic.workload.clone());
+            let client = Client { id, ..Client::new(peer, traffic.options, traffic.until) };
+            let turn = self.client.sleep(traffic.stagger.saturating_mul(id as u32));
+            self.clients.push(self.client.spawn(async move {
+                turn.await;
+                workload.run(&process, client).await
+            }));
+        }
+        Ok(())
+    }
+
+    /// A connection's two ends, the client's first, for an experiment that drives them itself.
+    pub(super) fn connect(&mut self) -> io::Result<(Socket, Socket)> {
+        let (client, server) = (self.client.clone(), self.server.clone());
+        self.run(async {
+            let listener = server.listen((server.addr(), 9))?;
+            Ok((client.connect(listener.local_addr()?).await?, listener.accept().await?.0))
+        })
+    }
+
+    pub(super) fn run<T>(&mut self, work: impl Future<Output = Result<T, Errno>>) -> io::Result<T> {
+        self.sim.run(work).map_err(io::Error::other)?.map_err(io_error)
+    }
+
+    pub(super) fn wait(&mut self, span: Duration) -> io::Result<()> {
+        self.sim.run_for(span).map_err(io::Error::other)
+    }
+
+    pub(super) fn link(&self) -> io::Result<&Link> {
+        self.link.as_ref().ok_or_else(|| io::Error::other("the rig has no link"))
+    }
+
+    /// The variables of the client's only connection.
+    pub(super) fn sender(&self) -> io::Result<TcpInfo> {
+        let info = self.client.with_stack(|stack, _| {
+            let socket = stack.connections().find_map(|connection| connection.socket);
+            stack.tcp_info(socket.ok_or(Errno::ENOTCONN)?)
+        });
+        info.map_err(io_error)
+    }
+
+    pub(super) fn note(&mut self, name: &'static str, value: f64) {
+        self.notes.insert(name, value);
+    }
+
+    /// Begins the measurement afresh.
+    pub(super) fn reset_counters(&mut self) {
+        self.start = (self.sim.now(), self.hosts().map(|host| host.stats().tcp).collect());
+    }
+
+    /// Ends the measurement, and with it the clients that are still at work.
+    pub(super) fn stop(self) -> io::Result<Run> {
+        self.finish(false)
+    }
+
+    fn finish(mut self, wait: bool) -> io::Result<Run> {
+        let clients = self.clients.drain(..).filter(|client| wait || client.is_finished());
+        let flows = clients.map(|client| self.sim.run(client).map_err(io::Error::other));
+        let flows = flows.collect::<io::Result<_>>()?;
+        let now = self.hosts().map(|host| host.stats().tcp);
+        Ok(Run {
+            elapsed: self.sim.now() - self.start.0,
+            flows,
+            counters: self.start.1.iter().cloned().zip(now).collect(),
+            server_error: self.server_error.take(),
+            explanation: self.explain.then(|| self.sim.explain()).transpose()?,
+            uncaptured: self.client.stop_capture().map_or(Ok(0), Capture::finish)?,
+            notes: self.notes,
+        })
+    }
+
+    fn hosts(&self) -> impl Iterator<Item = &Host> {
+        [&self.client, &self.server].into_iter().take(1 + usize::from(self.link.is_some()))
+    }
+}
+
+async fn serve(
+    server: Process,
+    listener: Socket,
+    service: Service,
+    failure: Rc<RefCell<Option<io::Error>>>,
+) {
+    loop {
+        let accepted = listener.accept().await;
+        let (process, failure) = (server.clone(), failure.clone());
+        match accepted {
+            Ok((socket, _)) => drop(server.0.spawn(async move {
+                if let Err(error) = service.serve(&process, Connection(socket)).await {
+                    failure.borrow_mut().get_or_insert(error);
+                }
+            })),
+            Err(Errno::ECONNABORTED) => {}
+            Err(errno) => return *failure.borrow_mut() = Some(io_error(errno)),
+        }
+    }
+}
+
+impl Run {
+    /// The first failure of a client or of the server.
+    pub fn failure(&self) -> Option<&io::Error> {
+        self.flows.iter().find_map(|flow| flow.as_ref().err()).or(self.server_error.as_ref())
+    }
+
+    /// The work of all the clients that succeeded.
+    pub fn tally(&self) -> Tally {
+        let mut sum = Tally::default();
+        self.flows.iter().flatten().for_each(|tally| sum.merge(tally));
+        sum
+    }
+
+    /// For each host, the client first: every counter's name, its growth, and its meaning.
+    pub fn counters(&self) -> Vec<Vec<(&'static str, u64, &'static str)>> {
+        let growth = |(start, end): &(TcpStat, TcpStat)| {
+            let pairs = start.iter().zip(end.iter());
+            pairs.map(|(start, (name, end, text))| (name, end - start.1, text)).collect()
+        };
+        self.counters.iter().map(growth).collect()
+    }
+
+    /// How much a counter grew on both ends together.
+    pub(super) fn both(&self, counter: fn(&TcpStat) -> u64) -> f64 {
+        self.counters.iter().map(|(start, end)| (counter(end) - counter(start)) as f64).sum()
+    }
+
+    /// Bits of data a second that arrived in sequence.
+    pub(super) fn goodput(&self) -> f64 {
+        self.both(|tcp| tcp.tcps_rcvbyte) * 8.0 / self.elapsed.as_secs_f64()
+    }
+
+    /// Segments without data, window updates included.
+    pub(super) fn pure_acks(&self) -> f64 {
+        self.both(|tcp| tcp.tcps_sndacks + tcp.tcps_sndwinup)
+    }
+
+    /// A figure of [`Rig::note`]; not a number if the run did not yield it.
+    pub(super) fn note(&self, name: &str) -> f64 {
+        self.notes.get(name).copied().unwrap_or(f64::NAN)
+    }
+}
