@@ -207,18 +207,20 @@ fn out_holds_the_pages_the_captures_and_the_traces() {
 
 #[test]
 fn sim_gives_what_the_link_allows() {
-    let run = json("sim send --rate 10mbit --delay 5ms --seconds 5");
+    let run = json("sim stream --rate 10mbit --delay 5ms --seconds 5");
     within(number(&run["total"]["mbit_per_s"]), 9.0..=10.0 * 1448.0 / 1500.0);
     let run = json("sim rr --delay 20ms --seconds 2 --ipv6");
     within(number(&run["total"]["median_ms"]), 40.0..=40.5);
-    for workload in ["receive", "crr", "tbench", "tbench --loopback"] {
+    for workload in
+        ["stream-out", "small-sndbuf", "tiny-writes", "crr", "tbench", "tbench --loopback"]
+    {
         within(number(&json(&format!("sim {workload} --seconds 0.1"))["total"]["bytes"]), 1.0..);
     }
 }
 
 #[test]
 fn sim_repeats_itself_for_one_seed() {
-    let run = |seed| json(&format!("sim send --loss 2% --flows 3 --seconds 2 --seed {seed}"));
+    let run = |seed| json(&format!("sim stream --loss 2% --flows 3 --seconds 2 --seed {seed}"));
     let first = run(1);
     assert!(first == run(1) && first != run(2));
     assert_eq!(first["flows"].as_array().unwrap().len(), 3);
@@ -240,7 +242,7 @@ fn sim_sets_sysctls_for_one_side() {
 fn the_fast_preset_fills_a_long_fat_link() {
     let bytes = |seconds| {
         let run = json(&format!(
-            "sim receive --preset fast --rate 500mbit --delay 50ms --seconds {seconds}"
+            "sim stream-out --preset fast --rate 500mbit --delay 50ms --seconds {seconds}"
         ));
         number(&run["total"]["bytes"])
     };
@@ -250,7 +252,7 @@ fn the_fast_preset_fills_a_long_fat_link() {
 
 #[test]
 fn a_dead_link_is_explained_and_fails_the_run() {
-    let output = bsdnet("sim send --loss 100%", &[]);
+    let output = bsdnet("sim stream --loss 100%", &[]);
     assert_eq!(output.status.code(), Some(1));
     assert!(String::from_utf8_lossy(&output.stderr).contains("timed out"));
     assert!(String::from_utf8_lossy(&output.stdout).contains("SYN"));
@@ -261,11 +263,11 @@ fn wrong_usage_names_the_cause() {
     let cases = [
         ("lab tbench", "tbench-2001"),
         ("lab --sysctl net.inet.tcp.delacktim=1", "delacktime"),
-        ("sim send --rate 100", "100mbit"),
-        ("sim send --loss 0.5", "percentage"),
-        ("sim send --loopback --delay 1ms", "--loopback"),
-        ("sim send --queue device --ecn 5", "--ecn"),
-        ("sim send --header 5", "--header"),
+        ("sim stream --rate 100", "100mbit"),
+        ("sim stream --loss 0.5", "percentage"),
+        ("sim stream --loopback --delay 1ms", "--loopback"),
+        ("sim stream --queue device --ecn 5", "--ecn"),
+        ("sim stream --header 5", "--header"),
         ("sim rr --size 1m --header 1", "at most"),
         ("sim rr --ipv6 --mtu 576", "1280"),
     ];

@@ -184,12 +184,14 @@ impl World {
     /// Takes from a stack whatever the last call on it produced.
     pub fn service(&mut self, host: usize) {
         self.loop_back(host);
-        for index in 0..self.machines[host].ports.len() {
-            self.start_output(self.machines[host].ports[index]);
-        }
-        // Room in a device queue may have released a connection that goes over loopback.
-        if self.machines[host].stack.has_output(Interface::LOOPBACK) {
-            return self.service(host);
+        // Each can release the other, by freeing buffers that a connection was waiting for.
+        loop {
+            for index in 0..self.machines[host].ports.len() {
+                self.start_output(self.machines[host].ports[index]);
+            }
+            if !self.machines[host].stack.has_output(Interface::LOOPBACK) || !self.loop_back(host) {
+                break;
+            }
         }
         let machine = &mut self.machines[host];
         while let Some(event) = machine.stack.next_event() {
@@ -199,16 +201,19 @@ impl World {
         self.arm(host);
     }
 
-    fn loop_back(&mut self, host: usize) {
+    /// Delivers what the host has sent to itself; false if there was nothing.
+    fn loop_back(&mut self, host: usize) -> bool {
         let (now, lo) = (self.now, Interface::LOOPBACK);
         let machine = &mut self.machines[host];
+        let mut delivered = false;
         loop {
             while let Some((packet, _)) = machine.dequeue(now, lo, &mut self.buffers) {
                 self.looped.push(packet);
             }
             if self.looped.is_empty() {
-                return;
+                return delivered;
             }
+            delivered = true;
             for packet in self.looped.drain(..) {
                 machine.tap(now, Direction::Out, &packet);
                 machine.stack.input_offloaded(now, lo, &packet.bytes, Checksum::Trusted);

@@ -25,8 +25,8 @@ use units::{bytes, seconds, time};
 
 const EXAMPLES: &str = "\
 Examples:
-  bsdnet sim send --rate 100mbit --delay 20ms --loss 1%
-  bsdnet sim send --flows 3 --stagger 2s --ecn 20 --out report
+  bsdnet sim stream --rate 100mbit --delay 20ms --loss 1%
+  bsdnet sim stream --flows 3 --stagger 2s --ecn 20 --out report
   bsdnet sim rr --header 100 --size 1000
   bsdnet sim tbench --loopback --preset freebsd-4.2";
 
@@ -39,17 +39,21 @@ const COPY: Duration = Duration::from_nanos(250);
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Kind {
-    /// A stream from the client to the server
-    #[value(alias = "stream")]
-    Send,
-    /// A stream from the server to the client
-    Receive,
+    /// Bulk data to the server
+    #[value(alias = "stream-in")]
+    Stream,
+    /// Bulk data from the server
+    StreamOut,
     /// Request and reply on one connection
     Rr,
     /// Connect, request, reply and close
     Crr,
     /// A file server's requests and replies, with TCP_NODELAY
     Tbench,
+    /// As stream-out, with --size 2000 --sndbuf 2048
+    SmallSndbuf,
+    /// As stream-out, with --size 1 --flows 300 --nodelay
+    TinyWrites,
 }
 
 #[derive(clap::Args)]
@@ -63,9 +67,9 @@ pub struct Args {
     /// Stop each flow after this much payload
     #[arg(long, value_name = "SIZE", value_parser = bytes(1 << 50))]
     bytes: Option<u64>,
-    /// Clients that compete for the link
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=10_000))]
-    flows: u16,
+    /// Clients that compete for the link [default: 1]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=10_000))]
+    flows: Option<u16>,
     /// The time between one flow's start and the next one's
     #[arg(long, value_name = "TIME", value_parser = time, default_value = "0")]
     stagger: Duration,
@@ -137,7 +141,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let title = format!("bsdnet sim {}", name.unwrap_or_default());
     let path = if args.loopback { "loopback".into() } else { args.link.describe() };
     let setting = format!("{title}, seed {}: {path}.", args.seed);
-    let exchanges = !matches!(args.workload, Kind::Send | Kind::Receive);
+    let exchanges = matches!(args.workload, Kind::Rr | Kind::Crr | Kind::Tbench);
     let summary = Summary { title, setting, exchanges, run: &run };
     if let Some(out) = &args.out {
         let capture =
@@ -162,13 +166,14 @@ impl Args {
         if self.ipv6 && self.link.mtu < 1280 {
             return Err(usage("IPv6 needs an --mtu of at least 1280"));
         }
+        let small = (self.workload == Kind::SmallSndbuf).then_some(2048);
         let options = Options {
-            nodelay: self.nodelay || self.workload == Kind::Tbench,
-            sndbuf: self.sndbuf.map(|size| size as u32),
+            nodelay: self.nodelay || matches!(self.workload, Kind::Tbench | Kind::TinyWrites),
+            sndbuf: self.sndbuf.map(|size| size as u32).or(small),
             rcvbuf: self.rcvbuf.map(|size| size as u32),
         };
         Ok(Traffic {
-            flows: self.flows.into(),
+            flows: self.flows().into(),
             stagger: self.stagger,
             family: if self.ipv6 { Family::Inet6 } else { Family::Inet },
             ..Traffic::new(self.workload()?, options, self.until())
@@ -197,8 +202,10 @@ impl Args {
         }
         let exchange = Exchange { header, ..Exchange::symmetric(size(1)) };
         Ok(match (self.workload, &self.load) {
-            (Kind::Send, _) => Workload::Send { size: size(1 << 16) },
-            (Kind::Receive, _) => Workload::Receive { size: size(1 << 16) },
+            (Kind::Stream, _) => Workload::Send { size: size(1 << 16) },
+            (Kind::StreamOut, _) => Workload::Receive { size: size(1 << 16) },
+            (Kind::SmallSndbuf, _) => Workload::Receive { size: size(2000) },
+            (Kind::TinyWrites, _) => Workload::Receive { size: size(1) },
             (Kind::Rr, _) => Workload::Rr(exchange),
             (Kind::Crr, _) => Workload::Crr(exchange),
             (Kind::Tbench, None) => Workload::Tbench(Arc::new(Load::generated())),
@@ -209,8 +216,12 @@ impl Args {
         })
     }
 
+    fn flows(&self) -> u16 {
+        self.flows.unwrap_or(if self.workload == Kind::TinyWrites { 300 } else { 1 })
+    }
+
     fn until(&self) -> Until {
-        let flows = u64::from(self.flows);
+        let flows = u64::from(self.flows());
         match (self.seconds, self.bytes) {
             // A fast link would otherwise take minutes of real time.
             (None, None) => Until {
