@@ -5,6 +5,8 @@ mod duty;
 mod goals;
 mod host_sockets;
 mod idle;
+#[cfg(test)]
+mod integrity;
 mod plan;
 mod programs;
 mod report;

@@ -27,8 +27,8 @@ pub fn lack(job: &Job) -> Option<String> {
 }
 
 /// Both programs count whole seconds.
-fn seconds(run: &Run<'_>) -> String {
-    run.row.conditions.time.as_secs_f64().ceil().to_string()
+fn seconds(run: &Run<'_>, least: f64) -> String {
+    run.row.conditions.time.as_secs_f64().ceil().max(least).to_string()
 }
 
 fn output(command: &mut Command) -> Result<String> {
@@ -43,7 +43,8 @@ fn output(command: &mut Command) -> Result<String> {
 
 pub fn tbench(run: &Run<'_>) -> Result<Sample> {
     let mut command = Command::new("tbench");
-    command.args(["-t", &seconds(run)]);
+    // Given one second, it measures nothing.
+    command.args(["-t", &seconds(run, 2.0)]);
     if let Some(path) = &run.setup.loadfile {
         command.arg("-c").arg(path);
     }
@@ -56,7 +57,7 @@ pub fn tbench(run: &Run<'_>) -> Result<Sample> {
 
 pub fn iperf3(run: &Run<'_>, reverse: bool) -> Result<Sample> {
     let mut command = Command::new("iperf3");
-    command.args(["--json", "--client", &STACK_V4.to_string(), "--time", &seconds(run)]);
+    command.args(["--json", "--client", &STACK_V4.to_string(), "--time", &seconds(run, 1.0)]);
     command.args(["--parallel", &run.row.clients.to_string()]).args(reverse.then_some("--reverse"));
     if let Some(size) = run.row.options.sndbuf {
         command.args(["--window", &size.to_string()]);

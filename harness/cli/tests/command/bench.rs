@@ -1,0 +1,128 @@
+//! `bsdnet bench` runs what it is asked to. No test here depends on a speed.
+
+use std::net::TcpStream;
+use std::process::{Command, Stdio};
+
+use bsdnet_testkit::{have_program, have_tun, in_namespace};
+use serde_json::Value;
+
+use crate::serve::LOAD;
+use crate::{Running, bsdnet, eventually, file, finish, scratch, stdout};
+
+const BRIEFLY: &str = "bench --runs 1 --seconds 0.02";
+
+/// Each row's workload, clients, path and stacks, having checked that all of them did some work.
+#[track_caller]
+fn rows(command: &mut Command) -> Vec<String> {
+    let report: Value = serde_json::from_str(&stdout(command.arg("--json"))).unwrap();
+    let describe = |row: &Value| {
+        let stacks = row["stacks"].as_array().unwrap();
+        assert!(stacks.iter().all(|stack| stack["rate"].as_f64() > Some(0.0)), "{row}");
+        let names = stacks.iter().map(|stack| &stack["stack"]);
+        let words = [&row["workload"], &row["clients"], &row["path"]].into_iter().chain(names);
+        words.map(|word| word.to_string().replace('"', "")).collect::<Vec<_>>().join(" ")
+    };
+    report["rows"].as_array().unwrap().iter().map(describe).collect()
+}
+
+fn briefly(arguments: &str) -> Vec<String> {
+    rows(&mut bsdnet(&format!("{BRIEFLY} {arguments}")))
+}
+
+#[test]
+fn the_usual_rows_set_the_stack_beside_the_kernel() {
+    if !have_tun() {
+        return;
+    }
+    let row = |work: &str, path| format!("{work} {path} bsdnet kernel");
+    let tun = ["tbench 1", "tbench 2", "tbench 3", "stream-in 1", "stream-out 1", "rr 1", "crr 1"];
+    let loopback = ["tbench 1", "tbench 2", "tbench 3", "stream 1", "rr 1", "crr 1"];
+    let expected = [&tun.map(|work| row(work, "tun"))[..], &loopback.map(|w| row(w, "loopback"))];
+    assert_eq!(briefly("--stacks bsdnet,kernel"), expected.concat());
+}
+
+#[test]
+fn every_stack_runs_under_every_condition() {
+    if !have_tun() {
+        return;
+    }
+    let smoltcp = if cfg!(feature = "smoltcp") { ",smoltcp" } else { "" };
+    let stacks = format!("--stacks crowded,blocking,tokio,kernel,spinning{smoltcp} --idle 100");
+    for conditions in ["", "--no-offloads --mtu 9000 --busy-poll", "--loss 0.1% --delay 100us"] {
+        let rows = briefly(&format!("stream-out rr --size 3000 --path tun {stacks} {conditions}"));
+        assert!(rows.len() == 2 && rows[1].contains("crowded blocking tokio kernel spinning"));
+    }
+    assert_eq!(briefly("small-sndbuf tiny-writes --path tun --clients 10").len(), 2);
+}
+
+#[test]
+fn the_rows_in_process_need_no_privilege() {
+    assert_eq!(briefly("rr crr --path loopback --stacks bsdnet,kernel").len(), 2);
+    assert_eq!(briefly("tbench stream-in stream-out --path memory --clients 2").len(), 3);
+    let table = stdout(&mut bsdnet(&format!("{BRIEFLY} rr --path loopback")));
+    for word in ["ratio", "p99", "MTU 65535", "cubic", "send buffer", "pinned"] {
+        assert!(table.contains(word), "{table}");
+    }
+}
+
+#[test]
+fn an_idle_connection_takes_at_most_a_kibibyte() {
+    let report = stdout(&mut bsdnet("bench footprint --idle 100000 --json"));
+    let report: Value = serde_json::from_str(&report).unwrap();
+    let bytes = report["footprint"]["bytes_each"].as_f64().unwrap();
+    assert!((100.0..=1024.0).contains(&bytes), "{bytes}");
+}
+
+#[test]
+fn a_missed_goal_fails_the_command() {
+    let mut command = bsdnet(&format!("{BRIEFLY} --goal tbench-loopback --json"));
+    // The stall of 2001 makes it many times slower than the kernel, however busy the machine.
+    let (out, _) = finish(command.args(["--preset", "freebsd-4.2"]), 1);
+    assert_eq!(serde_json::from_str::<Value>(&out).unwrap()["rows"][0]["goal"]["met"], false);
+}
+
+#[test]
+fn the_stall_of_2001_is_explained_and_captured() {
+    let pcap = scratch("bench.pcapng");
+    let line = "bench tbench --runs 1 --path loopback --clients 1 --stacks bsdnet --explain";
+    let (_, err) = finish(bsdnet(line).args(["--preset", "freebsd-4.2", "--pcap"]).arg(&pcap), 0);
+    assert!(err.contains("stall") && err.contains("delayed-ACK"), "{err}");
+    assert!(pcap.metadata().unwrap().len() > 65_536);
+}
+
+#[test]
+fn our_client_works_against_the_real_tbench_srv() {
+    if !(have_program("tbench_srv") && have_program("ip") && have_tun()) {
+        return;
+    }
+    in_namespace(|namespace| {
+        stdout(Command::new("ip").args(["tuntap", "add", "tun0", "mode", "tun"]));
+        namespace.link("tun0").unwrap().up_as_kernel().unwrap();
+        let mut server = Command::new("tbench_srv");
+        let _server = Running(server.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+        eventually("tbench_srv listens", || TcpStream::connect("192.0.2.1:7003").is_ok());
+
+        let line =
+            "tbench --clients 1,3 --tun tun0 --addr 192.0.2.2/24 --peer 192.0.2.1 --loadfile";
+        let rows = rows(bsdnet(&format!("{BRIEFLY} {line}")).arg(file("peer.load", LOAD)));
+        assert_eq!(rows, ["tbench 1 peer bsdnet kernel", "tbench 3 peer bsdnet kernel"]);
+    });
+}
+
+#[test]
+fn wrong_usage_is_named_and_exits_with_2() {
+    for (line, message) in [
+        ("bench --seconds 0", "from 0.001 to 3600"),
+        ("bench --loss 5", "with the sign"),
+        ("bench --loss 1% --path loopback", "apply only to --path tun"),
+        ("bench iperf3 --path memory", "cannot run those workloads"),
+        ("bench --pcap never-written", "takes one row"),
+        ("bench rr --goal rr", "cannot be used with"),
+        ("serve --tun tun0 --addr 192.0.2.2/33", "0 to 32"),
+    ] {
+        let (_, err) = finish(&mut bsdnet(line), 2);
+        assert!(err.contains(message), "{line}: {err}");
+    }
+    let (_, err) = finish(bsdnet("bench --loadfile").arg(file("bad.load", "Close 1\nOpen 2")), 2);
+    assert!(err.contains("bad.load: line 2: unknown operation \"Open\""), "{err}");
+}
