@@ -19,7 +19,7 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
@@ -55,7 +55,7 @@ const CAPTURE_LIMIT: u64 = 256 << 20;
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// The length of each run [default: 0.3, or what a goal asks for]
-    #[arg(long, value_name = "N", value_parser = plan::parse_seconds)]
+    #[arg(long, value_name = "N", value_parser = crate::sim::units::seconds)]
     seconds: Option<Duration>,
     /// Runs of each stack for each row, taken in turns
     #[arg(long, value_name = "N", default_value_t = 5)]
@@ -140,6 +140,7 @@ impl Args {
             peer: self.peer,
             cpus: cpu::allowed()?,
             isolated: false,
+            interrupted: Arc::default(),
         })
     }
 
@@ -209,21 +210,19 @@ fn measure(args: &Args, setup: &Arc<Setup>, rows: Vec<Row>) -> Result<Vec<Measur
 
 /// Recording takes time, so it gets a run of its own that does not count.
 fn observe(args: &Args, setup: &Arc<Setup>, row: &Arc<Row>) -> Result<()> {
-    let interrupted = Arc::new(AtomicBool::new(false));
     if args.pcap.is_some() {
         for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
-            signal_hook::flag::register(signal, interrupted.clone())?;
+            signal_hook::flag::register(signal, setup.interrupted.clone())?;
         }
     }
     let capture = args.pcap.as_ref().map(|path| Capture::create(path, Framing::Ip)).transpose()?;
     let capture = capture.map(|c| c.with_limit(CAPTURE_LIMIT).with_origin(SystemTime::now()));
     let watch = Watch::new(capture, args.explain.then(Recorder::new));
-    let outcome =
-        sample::take_unless(&interrupted, setup, row, Contender::Bsdnet, 0, watch.clone());
+    let outcome = sample::take(setup, row, Contender::Bsdnet, 0, watch.clone());
     if let Some(explanation) = watch.finish(args.pcap.as_deref())? {
         eprintln!("{row}:\n{explanation}");
     }
-    if interrupted.load(Ordering::Relaxed) {
+    if setup.interrupted.load(Ordering::Relaxed) {
         bail!("interrupted");
     }
     outcome.map(drop)

@@ -12,6 +12,7 @@ use super::contender::Contender;
 use super::programs;
 use super::sample::Setup;
 use crate::options::usage;
+use crate::sim::units::{bytes, percent, time};
 
 /// With five runs, it makes the bare command take about a minute.
 const USUAL_TIME: Duration = Duration::from_millis(300);
@@ -80,12 +81,12 @@ pub struct Shape {
     clients: Vec<u16>,
     /// Each write of a stream, or each message of rr and crr [default: 131072, 1]
     #[arg(long, value_name = "BYTES", help_heading = "Conditions")]
-    #[arg(value_parser = value_parser!(u32).range(1..=MAX_LEN as i64))]
-    size: Option<u32>,
+    #[arg(value_parser = bytes(MAX_LEN as u64))]
+    size: Option<u64>,
     /// SO_SNDBUF at both ends [default: each stack's own choice]
     #[arg(long, value_name = "BYTES", help_heading = "Conditions")]
-    #[arg(value_parser = value_parser!(u32).range(1..=1 << 30))]
-    sndbuf: Option<u32>,
+    #[arg(value_parser = bytes(1 << 30))]
+    sndbuf: Option<u64>,
     /// [default: 1500; on loopback 65535, or 16384 with the freebsd-4.2 preset]
     #[arg(long, value_name = "BYTES", help_heading = "Conditions")]
     #[arg(value_parser = value_parser!(u16).range(576..))]
@@ -206,7 +207,7 @@ impl Shape {
                     unit: work.unit,
                     clients: clients.into(),
                     options: Options {
-                        sndbuf: self.sndbuf.or(work.options.sndbuf),
+                        sndbuf: self.sndbuf.map(|size| size as u32).or(work.options.sndbuf),
                         ..work.options
                     },
                     path,
@@ -317,21 +318,10 @@ fn or_else<'a, T>(chosen: &'a [T], usual: &'a [T]) -> &'a [T] {
     if chosen.is_empty() { usual } else { chosen }
 }
 
-pub fn parse_seconds(text: &str) -> Result<Duration, String> {
-    let seconds = text.parse().ok().filter(|seconds| (0.001..=3600.0).contains(seconds));
-    seconds.map(Duration::from_secs_f64).ok_or("expected a number from 0.001 to 3600".into())
-}
-
 fn parse_loss(text: &str) -> Result<f64, String> {
-    let percent = text.strip_suffix('%').and_then(|number| number.parse::<f64>().ok());
-    let percent = percent.filter(|percent| (0.0..=50.0).contains(percent));
-    percent.map(|percent| percent / 100.0).ok_or("expected 0% to 50%, with the sign".into())
+    Some(percent(text)?).filter(|&loss| loss <= 0.5).ok_or_else(|| "at most 50%".into())
 }
 
 fn parse_delay(text: &str) -> Result<Duration, String> {
-    let scaled =
-        |(unit, scale): (&str, f64)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * scale);
-    let seconds = [("us", 1e-6), ("ms", 1e-3), ("s", 1.0)].into_iter().find_map(scaled);
-    let seconds = seconds.filter(|seconds| (0.0..=2.0).contains(seconds));
-    seconds.map(Duration::from_secs_f64).ok_or("expected up to 2s, in us, ms or s".into())
+    Some(time(text)?).filter(|delay| delay.as_secs_f64() <= 2.0).ok_or_else(|| "at most 2s".into())
 }

@@ -13,6 +13,7 @@ use super::sample::{Sample, Setup};
 use super::{Args, goals};
 use crate::cpu;
 use crate::engine::kernel;
+use crate::lab::sheet;
 
 /// A row's samples, by stack and then by run.
 pub struct Measured {
@@ -344,15 +345,8 @@ fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
     Some((values[(values.len() - 1) / 2] + upper) / 2.0)
 }
 
-/// At least three significant digits.
 fn figure(value: Option<f64>) -> String {
-    match value {
-        None => String::new(),
-        Some(value @ 99.95..) => format!("{value:.0}"),
-        Some(value @ 9.995..) => format!("{value:.1}"),
-        Some(value @ 0.9995..) => format!("{value:.2}"),
-        Some(value) => format!("{value:.3}"),
-    }
+    value.map(sheet::figure).unwrap_or_default()
 }
 
 #[test]

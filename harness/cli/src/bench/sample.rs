@@ -43,6 +43,8 @@ pub struct Setup {
     pub cpus: Vec<usize>,
     /// Network namespaces can be made, and each run gets new ones.
     pub isolated: bool,
+    /// A signal has come, and is held up until a capture is complete.
+    pub interrupted: Arc<AtomicBool>,
 }
 
 /// What one run measured.
@@ -66,6 +68,8 @@ pub struct Run<'a> {
     pub watch: Watch,
 }
 
+/// Gives the run a thread of its own, to pin and to move into a namespace. If this fails, that
+/// thread may be left running, and the program should end.
 pub fn take(
     setup: &Arc<Setup>,
     row: &Arc<Row>,
@@ -73,26 +77,13 @@ pub fn take(
     number: usize,
     watch: Watch,
 ) -> Result<Sample> {
-    take_unless(&AtomicBool::new(false), setup, row, contender, number, watch)
-}
-
-/// Gives the run a thread of its own, to pin and to move into a namespace. If this fails, that
-/// thread may be left running, and the program should end.
-pub fn take_unless(
-    interrupted: &AtomicBool,
-    setup: &Arc<Setup>,
-    row: &Arc<Row>,
-    contender: Contender,
-    number: usize,
-    watch: Watch,
-) -> Result<Sample> {
     let give_up = Instant::now() + row.conditions.time * 2 + PATIENCE;
-    let (setup, row) = (setup.clone(), row.clone());
+    let (shared, row) = (setup.clone(), row.clone());
     let (sender, receiver) = mpsc::channel();
     thread::Builder::new().spawn(move || {
-        sender.send(Run { setup: &setup, row: &row, contender, number, watch }.go()).ok()
+        sender.send(Run { setup: &shared, row: &row, contender, number, watch }.go()).ok()
     })?;
-    while Instant::now() < give_up && !interrupted.load(Ordering::Relaxed) {
+    while Instant::now() < give_up && !setup.interrupted.load(Ordering::Relaxed) {
         match receiver.recv_timeout(Duration::from_millis(500)) {
             Err(RecvTimeoutError::Timeout) => {}
             outcome => return outcome.context("the run panicked")?,

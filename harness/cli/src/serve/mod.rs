@@ -20,6 +20,7 @@ use self::command::Supervisor;
 pub use self::command::tied;
 use crate::attach::{Attachment, BUSY_POLL, QUEUE_LEN};
 use crate::engine::{Attached, Bsdnet, Executor};
+use crate::lab::create_dir;
 use crate::options::Tuning;
 use crate::watch::Watch;
 
@@ -135,7 +136,7 @@ impl Args {
     fn watch(&self) -> Result<Watch> {
         let mut recorder = (self.explain || self.out.is_some()).then(Recorder::new);
         if let Some((dir, recorder)) = self.out.as_ref().zip(recorder.as_mut()) {
-            fs::create_dir_all(dir).with_context(|| format!("cannot make {}", dir.display()))?;
+            create_dir(dir)?;
             recorder.write_trace(dir.join("trace.jsonl"), TRACE_LIMIT)?;
         }
         let framing = if self.tap { Framing::Ethernet } else { Framing::Ip };

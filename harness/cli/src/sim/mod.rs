@@ -2,7 +2,7 @@
 
 mod link;
 mod summary;
-mod units;
+pub mod units;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

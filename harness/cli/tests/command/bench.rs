@@ -112,8 +112,8 @@ fn our_client_works_against_the_real_tbench_srv() {
 #[test]
 fn wrong_usage_is_named_and_exits_with_2() {
     for (line, message) in [
-        ("bench --seconds 0", "from 0.001 to 3600"),
-        ("bench --loss 5", "with the sign"),
+        ("bench --seconds 0", "above zero"),
+        ("bench --loss 5", "such as 0.5%"),
         ("bench --loss 1% --path loopback", "apply only to --path tun"),
         ("bench iperf3 --path memory", "cannot run those workloads"),
         ("bench --pcap never-written", "takes one row"),
