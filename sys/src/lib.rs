@@ -8,5 +8,7 @@
 extern crate alloc;
 
 pub mod errno;
+pub mod mbuf;
+pub mod queue;
 pub mod socket;
 pub mod time;

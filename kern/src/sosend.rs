@@ -1,0 +1,90 @@
+//! Writing to a stream. FreeBSD: `sosend_generic` in `kern/uipc_socket.c`. Stevens, section 16.7.
+
+use core::ops::Deref;
+use core::task::Poll;
+
+use sys::errno::Errno;
+use sys::mbuf::{Data, Purpose};
+use sys::socket::{MsgFlags, Uio};
+
+use crate::protosw::{Protosw, SbWhich, sbwait};
+use crate::socket::{SoState, Socket};
+
+/// Moves the caller's data into the send buffer, handing each piece to the protocol.
+///
+/// It stays pending until all is queued. The result counts everything since `uio` was new.
+#[inline]
+pub fn sosend<B: Deref<Target = [u8]>>(
+    pr: &mut impl Protosw,
+    uio: &mut Uio<&[B]>,
+    flags: MsgFlags,
+) -> Poll<Result<usize, Errno>> {
+    let total: usize = uio.buf.iter().map(|part| part.len()).fold(0, usize::saturating_add);
+    loop {
+        let (so, _) = pr.socket();
+        // What was queued before an error is reported first. The error will keep.
+        if let Err(error) = can_send(so) {
+            return Poll::Ready(if uio.offset > 0 { Ok(uio.offset) } else { Err(error) });
+        }
+        let resid = total.saturating_sub(uio.offset);
+        if resid == 0 {
+            return Poll::Ready(Ok(uio.offset));
+        }
+
+        // Urgent data may overfill the buffer a little, or a closed window would silence it.
+        let space =
+            so.so_snd.sbspace() + if flags.contains(MsgFlags::OOB) { oob_space(so) } else { 0 };
+        let worthwhile = space as usize >= resid || space >= so.so_snd.lowat();
+        let len = if worthwhile { uiomove(pr, uio, space) } else { 0 };
+        if len == 0 {
+            sbwait(pr, SbWhich::Snd);
+            return match (flags.contains(MsgFlags::DONTWAIT), uio.offset) {
+                (false, _) => Poll::Pending,
+                (true, 0) => Poll::Ready(Err(Errno::EWOULDBLOCK)),
+                (true, sent) => Poll::Ready(Ok(sent)),
+            };
+        }
+
+        // The urgent byte is the last one. And with the buffer full nothing more can come soon,
+        // whatever the caller says.
+        let mut pass = flags & (MsgFlags::OOB | MsgFlags::MORETOCOME);
+        if (len as usize) < resid {
+            pass = MsgFlags::empty();
+        }
+        pr.pru_send(len, pass);
+    }
+}
+
+fn can_send(so: &mut Socket) -> Result<(), Errno> {
+    if so.is(SoState::CANTSENDMORE) {
+        Err(Errno::EPIPE)
+    } else if so.is(SoState::ISCONNECTED) {
+        Ok(())
+    } else {
+        Err(Errno::ENOTCONN)
+    }
+}
+
+fn oob_space(so: &Socket) -> u32 {
+    1024_u32.saturating_sub(so.so_snd.sbavail().saturating_sub(so.so_snd.hiwat()))
+}
+
+/// Copies up to `space` bytes into the send buffer, and says how many there was memory for.
+#[inline]
+fn uiomove<B: Deref<Target = [u8]>>(pr: &mut impl Protosw, uio: &mut Uio<&[B]>, space: u32) -> u32 {
+    let (so, pool) = pr.socket();
+    let (mut skip, mut moved) = (uio.offset, 0);
+    so.so_state -= SoState::NOBUFS;
+    for part in uio.buf {
+        let data = Data::from(part.get(skip..).unwrap_or_default()).take(space - moved);
+        skip = skip.saturating_sub(part.len());
+        let len = so.so_snd.sbappendstream(pool, data, Purpose::Send);
+        moved += len;
+        if len < data.len() {
+            so.so_state |= SoState::NOBUFS;
+            break;
+        }
+    }
+    uio.offset += moved as usize;
+    moved
+}

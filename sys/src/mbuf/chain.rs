@@ -1,0 +1,284 @@
+//! What can be done to a chain of mbufs.
+
+use super::{Chain, Data, Mbuf, NIL, Pool, Purpose, Source};
+
+/// A remembered place in a chain, so that sending from a long one does not walk it each time.
+/// FreeBSD: `sb_sndptr`.
+#[derive(Clone, Copy, Debug)]
+pub struct Cursor {
+    mbuf: u32,
+    /// Where that mbuf starts in the chain.
+    offset: u32,
+}
+
+impl Default for Cursor {
+    fn default() -> Self {
+        Self { mbuf: NIL, offset: 0 }
+    }
+}
+
+impl Cursor {
+    /// Follows the removal of `count` bytes from the front of the chain.
+    #[inline]
+    pub fn dropped(&mut self, count: u32) {
+        *self = match self.offset.checked_sub(count) {
+            Some(offset) => Self { offset, ..*self },
+            None => Self::default(),
+        };
+    }
+}
+
+impl Pool {
+    /// Appends as much of `data` as there is memory for, and says how much that was. Large
+    /// pieces that are in clusters already are shared; the rest is copied.
+    #[inline]
+    pub fn m_append(&mut self, chain: &mut Chain, data: Data<'_>, purpose: Purpose) -> u32 {
+        match data.source {
+            Source::Loan(loan) if self.share(chain, loan.cluster, data.start, data.len) => data.len,
+            Source::Chain(source) => self.append_chain(chain, source, data, purpose),
+            _ => self.m_append_bytes(chain, data.contiguous(), 0, purpose),
+        }
+    }
+
+    /// Copies `bytes` to the end, into clusters that suit `more` further bytes as well.
+    #[inline]
+    pub fn m_append_bytes(
+        &mut self,
+        chain: &mut Chain,
+        bytes: &[u8],
+        more: u32,
+        purpose: Purpose,
+    ) -> u32 {
+        let mut rest = bytes;
+        while !rest.is_empty() {
+            let left = rest.len().min(1 << 30) as u32;
+            let Some((cluster, at, len)) = self.extend(chain, left, more, purpose) else { break };
+            let (piece, after) = rest.split_at(len);
+            self.clusters[cluster].bytes[at..at + len].copy_from_slice(piece);
+            rest = after;
+        }
+        (bytes.len() - rest.len()) as u32
+    }
+
+    /// Appends all of `parts`, or nothing.
+    pub fn m_append_all(&mut self, chain: &mut Chain, parts: &[Data<'_>], why: Purpose) -> bool {
+        let before = chain.len;
+        let whole = parts.iter().all(|&part| self.m_append(chain, part, why) == part.len);
+        if !whole {
+            self.m_truncate(chain, before);
+        }
+        whole
+    }
+
+    fn append_chain(&mut self, to: &mut Chain, from: &Chain, data: Data<'_>, why: Purpose) -> u32 {
+        let (mut index, mut skip) = self.seek(from.first, data.start);
+        let mut left = data.len;
+        while left > 0 {
+            let Mbuf { m_next, cluster, m_off, m_len } = self.mbufs[index as usize];
+            let (at, len) = (m_off + skip, left.min(m_len - skip));
+            let moved = match self.share(to, cluster, at, len) {
+                true => len,
+                false => self.copy_piece(to, cluster as usize, at as usize, len, why),
+            };
+            if moved == 0 {
+                break;
+            }
+            left -= moved;
+            (index, skip) = if moved == len { (m_next, 0) } else { (index, skip + moved) };
+        }
+        data.len - left
+    }
+
+    /// Copies the start of `len` bytes at `at` in cluster `from` to the end of `chain`.
+    fn copy_piece(
+        &mut self,
+        chain: &mut Chain,
+        from: usize,
+        at: usize,
+        len: u32,
+        why: Purpose,
+    ) -> u32 {
+        let Some((to, to_at, len)) = self.extend(chain, len, 0, why) else { return 0 };
+        match self.clusters.get_disjoint_mut([from, to]) {
+            Ok([from, to]) => to.bytes[to_at..][..len].copy_from_slice(&from.bytes[at..][..len]),
+            Err(_) => self.clusters[to].bytes.copy_within(at..at + len, to_at),
+        }
+        len as u32
+    }
+
+    /// Appends a view of a cluster, unless that would pin much more memory than it saves copying.
+    #[inline]
+    fn share(&mut self, chain: &mut Chain, cluster: u32, at: u32, len: u32) -> bool {
+        let size = self.clusters[cluster as usize].size;
+        if len < (size / 5).max(256) || !self.is_roomy() {
+            return false;
+        }
+        self.m_get(cluster, at, len).map(|mbuf| self.link(chain, mbuf)).is_some()
+    }
+
+    /// Lengthens `chain` by up to `len` unwritten bytes: their cluster, offset and number.
+    #[inline]
+    fn extend(
+        &mut self,
+        chain: &mut Chain,
+        len: u32,
+        more: u32,
+        purpose: Purpose,
+    ) -> Option<(usize, usize, usize)> {
+        if !self.has_trailing_space(chain) {
+            // A buffer that holds much will be given more, even if that comes in small writes.
+            let expected = (len + more).max((chain.len / 2).min(16384));
+            let mbuf = self.m_getcl(expected, purpose)?;
+            self.link(chain, mbuf);
+        }
+        let mbuf = &mut self.mbufs[chain.last as usize];
+        let cluster = &mut self.clusters[mbuf.cluster as usize];
+        let (at, len) = (cluster.filled, len.min(cluster.size - cluster.filled));
+        cluster.filled += len;
+        mbuf.m_len += len;
+        chain.len += len;
+        Some((mbuf.cluster as usize, at as usize, len as usize))
+    }
+
+    #[inline]
+    fn has_trailing_space(&self, chain: &Chain) -> bool {
+        self.mbufs.get(chain.last as usize).is_some_and(|mbuf| {
+            let cluster = &self.clusters[mbuf.cluster as usize];
+            mbuf.m_off + mbuf.m_len == cluster.filled && cluster.filled < cluster.size
+        })
+    }
+
+    #[inline]
+    fn link(&mut self, chain: &mut Chain, index: u32) {
+        let Mbuf { cluster, m_len: len, .. } = self.mbufs[index as usize];
+        let pinned = self.clusters[cluster as usize].size;
+        self.m_cat(chain, Chain { first: index, last: index, len, pinned });
+    }
+
+    /// Joins `tail` to the end of `chain`.
+    #[inline]
+    pub fn m_cat(&mut self, chain: &mut Chain, tail: Chain) {
+        if tail.first == NIL {
+            return;
+        }
+        match chain.last {
+            NIL => chain.first = tail.first,
+            last => self.mbufs[last as usize].m_next = tail.first,
+        }
+        chain.last = tail.last;
+        chain.len += tail.len;
+        chain.pinned = chain.pinned.saturating_add(tail.pinned);
+    }
+
+    /// The mbuf that holds the byte `offset` bytes after the start of `index`, and its place there.
+    #[inline]
+    fn seek(&self, mut index: u32, mut offset: u32) -> (u32, u32) {
+        while let Some(mbuf) = self.mbufs.get(index as usize).filter(|m| offset >= m.m_len) {
+            (index, offset) = (mbuf.m_next, offset - mbuf.m_len);
+        }
+        (index, offset)
+    }
+
+    /// A second chain that shares up to `len` bytes from `offset` on; `None` if mbufs run out.
+    #[inline]
+    pub fn m_copym(
+        &mut self,
+        chain: &Chain,
+        at: &mut Cursor,
+        offset: u32,
+        len: u32,
+    ) -> Option<Chain> {
+        if at.mbuf == NIL || offset < at.offset {
+            *at = Cursor { mbuf: chain.first, offset: 0 };
+        }
+        let (mut index, mut skip) = self.seek(at.mbuf, offset - at.offset);
+        *at = Cursor { mbuf: index, offset: offset - skip };
+        let mut copy = Chain::default();
+        while index != NIL && copy.len < len {
+            let Mbuf { m_next, cluster, m_off, m_len } = self.mbufs[index as usize];
+            let Some(view) = self.m_get(cluster, m_off + skip, (m_len - skip).min(len - copy.len))
+            else {
+                self.m_freem(&mut copy);
+                return None;
+            };
+            self.link(&mut copy, view);
+            (index, skip) = (m_next, 0);
+        }
+        Some(copy)
+    }
+
+    /// The bytes of `data`, piece by piece.
+    #[inline]
+    pub fn slices<'a>(&'a self, data: Data<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        let ((mut index, mut skip), mut left) = match data.source {
+            Source::Chain(chain) => (self.seek(chain.first, data.start), data.len),
+            _ => ((NIL, 0), 0),
+        };
+        let mut contiguous = Some(data.contiguous()).filter(|bytes| !bytes.is_empty());
+        core::iter::from_fn(move || {
+            if left == 0 {
+                return contiguous.take();
+            }
+            let mbuf = self.mbufs.get(index as usize)?;
+            let (at, len) = (mbuf.m_off + skip, left.min(mbuf.m_len - skip));
+            (index, skip, left) = (mbuf.m_next, 0, left - len);
+            self.clusters[mbuf.cluster as usize].bytes.get(at as usize..(at + len) as usize)
+        })
+    }
+
+    /// Copies out as much of `data` as fits, and says how much that was.
+    #[inline]
+    pub fn m_copydata(&self, data: Data<'_>, buf: &mut [u8]) -> usize {
+        let mut copied = 0;
+        for slice in self.slices(data.take(u32::try_from(buf.len()).unwrap_or(u32::MAX))) {
+            buf[copied..copied + slice.len()].copy_from_slice(slice);
+            copied += slice.len();
+        }
+        copied
+    }
+
+    /// Removes up to `count` bytes from the front.
+    #[inline]
+    pub fn m_adj(&mut self, chain: &mut Chain, count: u32) {
+        let mut left = count.min(chain.len);
+        chain.len -= left;
+        while let Some(mbuf) = self.mbufs.get_mut(chain.first as usize) {
+            if left < mbuf.m_len {
+                mbuf.m_off += left;
+                mbuf.m_len -= left;
+                return;
+            }
+            left -= mbuf.m_len;
+            chain.pinned = chain.pinned.saturating_sub(self.clusters[mbuf.cluster as usize].size);
+            let first = core::mem::replace(&mut chain.first, mbuf.m_next);
+            self.m_free(first);
+        }
+        *chain = Chain::default();
+    }
+
+    /// Keeps only the first `len` bytes.
+    pub fn m_truncate(&mut self, chain: &mut Chain, len: u32) {
+        let mut index = core::mem::take(chain).first;
+        while let Some(mbuf) = self.mbufs.get_mut(index as usize) {
+            let next = core::mem::replace(&mut mbuf.m_next, NIL);
+            mbuf.m_len = mbuf.m_len.min(len - chain.len);
+            match mbuf.m_len {
+                0 => self.m_free(index),
+                _ => self.link(chain, index),
+            }
+            index = next;
+        }
+    }
+
+    /// Frees the whole chain, leaving it empty.
+    #[inline]
+    pub fn m_freem(&mut self, chain: &mut Chain) {
+        self.m_adj(chain, u32::MAX);
+    }
+
+    /// The number of mbufs in `chain`, to check that none has leaked.
+    pub fn m_count(&self, chain: &Chain) -> usize {
+        let mbuf = |index: u32| self.mbufs.get(index as usize);
+        core::iter::successors(mbuf(chain.first), |last| mbuf(last.m_next)).count()
+    }
+}
