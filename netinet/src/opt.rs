@@ -48,7 +48,7 @@ options! {
     /// any address. The unspecified address matches every destination, ours or not, and port 0
     /// matches every port.
     IP_BINDANY: bool;
-    /// Send nothing larger than IPv6's minimum MTU of 1280 bytes.
+    /// Make no TCP segment larger than IPv6's minimum MTU of 1280 bytes.
     IPV6_USE_MIN_MTU: bool;
     /// Turn Nagle's rule off.
     TCP_NODELAY: bool;
@@ -56,7 +56,7 @@ options! {
     TCP_NOPUSH: bool;
     /// Send no TCP options.
     TCP_NOOPT: bool;
-    /// The largest segment. It can only be lowered.
+    /// The largest segment. It can only be lowered, and the handshake sets it anew.
     TCP_MAXSEG: u32;
     /// Congestion control, by a name that `net.inet.tcp.cc.algorithm` takes.
     TCP_CONGESTION: &'static str;

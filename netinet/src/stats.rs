@@ -17,7 +17,6 @@ macro_rules! counters {
         }
     };
 }
-pub(crate) use counters;
 
 /// All of a stack's counters.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -193,6 +192,12 @@ counters! {
         icps_reflect "echo replies sent",
         icps_error "errors sent",
         icps_ratelimited "replies and resets suppressed by icmplim",
+    }
+}
+
+impl Stats {
+    pub(crate) fn ip_of(&mut self, addr: core::net::IpAddr) -> &mut IpStat {
+        if addr.is_ipv4() { &mut self.ip } else { &mut self.ip6 }
     }
 }
 

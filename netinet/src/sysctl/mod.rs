@@ -156,6 +156,26 @@ impl Sysctls {
         asked
     }
 
+    /// Whether memory is taken once, when the stack is made.
+    pub(crate) fn is_fixed(&self) -> bool {
+        self.preallocate() != 0
+    }
+
+    /// The capacity to start a table with, if it can come to hold `limit` entries.
+    pub(crate) fn upfront(&self, limit: u32) -> usize {
+        if self.is_fixed() { limit as usize } else { 0 }
+    }
+
+    pub(crate) fn syncache_limit(&self) -> u32 {
+        self.syncache_hashsize() * self.syncache_bucketlimit()
+    }
+
+    /// The words that `net.inet.tcp.cc.algorithm` and `TCP_CONGESTION` take.
+    pub(crate) const CC_NAMES: &[&str] = &["newreno", "cubic", "cubic-acks", "cubic-segments"];
+
+    /// The words that `net.inet.tcp.autocork` and `TCP_AUTOCORK` take.
+    pub(crate) const AUTOCORK_NAMES: &[&str] = &["off", "stock", "refined"];
+
     fn at(&self, index: usize) -> Sysctl {
         Sysctl { meta: &TABLE[index], value: self.values[index], default: DEFAULTS[index] }
     }

@@ -1,6 +1,6 @@
 //! Every sysctl, declared once: its name, default, range and meaning.
 
-use super::{Kind, Meta};
+use super::{Kind, Meta, Sysctls};
 
 const MAX: u32 = i32::MAX as u32;
 const MIB: u32 = 1 << 20;
@@ -29,7 +29,7 @@ macro_rules! sysctls {
             text: $text,
         },)*];
 
-        impl super::Sysctls {
+        impl Sysctls {
             $(
                 #[doc = $text]
                 #[inline]
@@ -91,12 +91,11 @@ sysctls! {
         "Milliseconds over which challenge ACKs are counted; 0 is no limit";
     always_keepalive: "net.inet.tcp.always_keepalive" = 1, BOOL,
         "Probe idle connections even without SO_KEEPALIVE";
-    autocork: "net.inet.tcp.autocork" = 0, Kind::Names(&["off", "stock", "refined"]),
+    autocork: "net.inet.tcp.autocork" = 0, Kind::Names(Sysctls::AUTOCORK_NAMES),
         "Hold a short segment while an earlier one is in the device queue";
     blackhole: "net.inet.tcp.blackhole" = 0, range(0, 3),
         "Send no reset from a closed port: 1 to a SYN, 2 to anything, 3 nor from a listener";
-    cc_algorithm: "net.inet.tcp.cc.algorithm" = 1,
-        Kind::Names(&["newreno", "cubic", "cubic-acks", "cubic-segments"]),
+    cc_algorithm: "net.inet.tcp.cc.algorithm" = 1, Kind::Names(Sysctls::CC_NAMES),
         "Congestion control of new connections";
     cc_hystart: "net.inet.tcp.cc.hystartplusplus.enable" = 0, BOOL,
         "Let CUBIC leave slow start when the round trip grows (RFC 9406)";

@@ -97,6 +97,8 @@ pub enum SendReason {
     TailLossProbe,
     /// Our window has opened enough to tell the peer.
     WindowUpdate,
+    /// The delayed-ACK timer expired.
+    DelayedAck,
     /// An ACK was due.
     AckNow,
     /// It opens the connection, or answers a SYN.

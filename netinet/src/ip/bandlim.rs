@@ -1,0 +1,38 @@
+//! Limits on replies that a stranger can provoke. FreeBSD: `badport_bandlim` in `ip_icmp.c`.
+
+use sys::time::Instant;
+
+use crate::net::Net;
+
+/// The kinds of reply. Each has its own allowance.
+#[derive(Clone, Copy)]
+pub(crate) enum Reply {
+    Unreachable,
+    Echo,
+    Reset,
+}
+
+/// For each kind, when its current second ends and how many replies are left in it.
+#[derive(Default)]
+pub(crate) struct BandLim([(Instant, u32); 3]);
+
+impl Net {
+    /// Whether one more reply may be sent this second.
+    pub fn badport_bandlim(&mut self, reply: Reply) -> bool {
+        let limit = self.sysctl.icmplim();
+        if limit == 0 {
+            return true;
+        }
+        if self.now >= self.bandlim.0[reply as usize].0 {
+            // An exact limit could be counted from outside, to learn what else we answered.
+            let jitter = self.sysctl.icmplim_jitter().min(limit - 1);
+            let allowance = limit - jitter + self.random.next() % (2 * jitter + 1);
+            self.bandlim.0[reply as usize] = (self.after(1000), allowance);
+        }
+        let left = &mut self.bandlim.0[reply as usize].1;
+        let allowed = *left > 0;
+        *left -= u32::from(allowed);
+        self.stats.icmp.icps_ratelimited += u64::from(!allowed);
+        allowed
+    }
+}

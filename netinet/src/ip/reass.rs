@@ -1,0 +1,172 @@
+//! Reassembly of fragments, for both families. FreeBSD: `ip_reass.c` and `netinet6/frag6.c`.
+//! Stevens, section 10.5.
+
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use arrayvec::ArrayVec;
+use kern::callout::Callout;
+use sys::mbuf::{Chain, Data, Purpose};
+use sys::time::Instant;
+
+use super::{IP_MAXPACKET, IpHeader, Received};
+use crate::link::Fragment;
+use crate::net::{Net, Timer};
+use crate::{Checksum, INET6, Stack, Sysctls};
+
+/// The seconds that an incomplete IPv6 datagram is kept (RFC 8200, section 4.5).
+const IPV6_FRAGTTL: u32 = 60;
+/// The ECN field when congestion has been experienced.
+const IPTOS_ECN_CE: u8 = 3;
+
+/// One datagram being put together.
+struct Ipq {
+    ip: IpHeader,
+    id: u32,
+    expires: Instant,
+    /// The fragments' bytes in the order that they came, and where each belongs.
+    data: Chain,
+    pieces: ArrayVec<Range<u16>, 64>,
+    /// The datagram's length, once the last fragment has told it.
+    len: Option<u16>,
+}
+
+/// All datagrams being put together, oldest first.
+pub(crate) struct IpQueues {
+    queues: Vec<Ipq>,
+    callout: Callout,
+}
+
+impl IpQueues {
+    pub fn new(sysctl: &Sysctls) -> Self {
+        let queues = Vec::with_capacity(sysctl.upfront(sysctl.maxfragpackets()));
+        Self { queues, callout: Callout::default() }
+    }
+
+    pub fn chains(&self) -> impl ExactSizeIterator<Item = &Chain> {
+        self.queues.iter().map(|ipq| &ipq.data)
+    }
+}
+
+impl Stack {
+    /// Keeps a fragment, and delivers its datagram if that is now whole.
+    pub(super) fn ip_reass(&mut self, rx: &Received<'_>, fragment: Fragment) {
+        let Some(mut ipq) = self.net.ipq_insert(rx, fragment) else { return };
+        let mut whole = self.take_scratch(ipq.data.len() as usize);
+        if let Some(whole) = &mut whole {
+            let mut data = Data::from(&ipq.data);
+            for piece in &ipq.pieces {
+                let place = &mut whole[piece.start.into()..piece.end.into()];
+                data = data.skip(self.net.pool.m_copydata(data, place) as u32);
+            }
+        }
+        self.net.pool.m_freem(&mut ipq.data);
+        let stat = self.net.stats.ip_of(rx.ip.dst);
+        let Some(whole) = whole else { return stat.ips_fragdropped += ipq.pieces.len() as u64 };
+        stat.ips_reassembled += 1;
+
+        let (checksum, payload) = (Checksum::Unverified, whole[..].into());
+        let rx = Received { ip: ipq.ip, checksum, raw_header: &[], payload, ..*rx };
+        if INET6 && rx.ip.dst.is_ipv6() {
+            self.ip6_extensions(rx, &[]);
+        } else {
+            self.ip_deliver(&rx);
+        }
+        self.scratch = whole;
+    }
+}
+
+impl Net {
+    /// Adds a fragment to its datagram, and returns the datagram if that completes it.
+    fn ipq_insert(&mut self, rx: &Received<'_>, fragment: Fragment) -> Option<Ipq> {
+        self.stats.ip_of(rx.ip.dst).ips_fragments += 1;
+        let (max_pieces, max_len) = match rx.ip.dst.is_ipv4() {
+            true => (self.sysctl.maxfragsperpacket(), IP_MAXPACKET - 20),
+            false => (self.sysctl.ip6_maxfragsperpacket(), IP_MAXPACKET),
+        };
+        let end = u32::from(fragment.offset) + rx.payload.len();
+        let malformed = rx.payload.is_empty() || (fragment.more && !end.is_multiple_of(8));
+        if malformed
+            || end > max_len.min(self.sysctl.maxreasslen())
+            || self.sysctl.maxfragpackets() == 0
+        {
+            self.stats.ip_of(rx.ip.dst).ips_fragdropped += 1;
+            return None;
+        }
+
+        let index = self.ipq_find(&rx.ip, fragment.id);
+        let (ipq, piece) = (&mut self.ipq.queues[index], fragment.offset..end as u16);
+        if ipq.pieces.contains(&piece) {
+            self.stats.ip_of(rx.ip.dst).ips_fragdropped += 1;
+            return None;
+        }
+        let kept = ipq.admits(&piece, fragment.more)
+            && ipq.pieces.len() < max_pieces as usize
+            && self.pool.m_append_all(&mut ipq.data, &[rx.payload.unshared()], Purpose::Reassembly);
+        if !kept {
+            self.stats.ip_of(rx.ip.dst).ips_fragdropped += 1 + self.ipq_free(index);
+            return None;
+        }
+
+        ipq.pieces.push(piece.clone());
+        ipq.len = if fragment.more { ipq.len } else { Some(piece.end) };
+        // The first fragment names the protocol, and a mark on any counts (RFC 3168, section 5.3).
+        ipq.ip.proto = if piece.start == 0 { rx.ip.proto } else { ipq.ip.proto };
+        ipq.ip.tos |= if rx.ip.tos & 3 == IPTOS_ECN_CE { IPTOS_ECN_CE } else { 0 };
+        let is_whole = ipq.len.is_some_and(|len| u32::from(len) == ipq.data.len());
+        is_whole.then(|| self.ipq.queues.remove(index))
+    }
+
+    /// The position of a fragment's datagram, which is new if need be and then evicts the oldest.
+    fn ipq_find(&mut self, ip: &IpHeader, id: u32) -> usize {
+        let is_same = |ipq: &Ipq| {
+            let same_proto = ip.dst.is_ipv6() || ipq.ip.proto == ip.proto;
+            ipq.id == id && ipq.ip.src == ip.src && ipq.ip.dst == ip.dst && same_proto
+        };
+        if let Some(index) = self.ipq.queues.iter().position(is_same) {
+            return index;
+        }
+        if self.ipq.queues.len() >= self.sysctl.maxfragpackets() as usize {
+            self.stats.ip_of(ip.dst).ips_fragdropped += self.ipq_free(0);
+        }
+        let ttl = if ip.dst.is_ipv4() { self.sysctl.fragttl() } else { IPV6_FRAGTTL };
+        let (expires, data, pieces) = (self.after(ttl * 1000), Chain::default(), ArrayVec::new());
+        self.ipq.queues.push(Ipq { ip: *ip, id, expires, data, pieces, len: None });
+        self.ipreass_schedule();
+        self.ipq.queues.len() - 1
+    }
+
+    /// Gives up on a datagram, and says how many fragments it had.
+    fn ipq_free(&mut self, index: usize) -> u64 {
+        let mut ipq = self.ipq.queues.remove(index);
+        self.pool.m_freem(&mut ipq.data);
+        ipq.pieces.len() as u64
+    }
+
+    pub fn ipreass_timeout(&mut self) {
+        while let Some(index) = self.ipq.queues.iter().position(|ipq| ipq.expires <= self.now) {
+            self.stats.ip_of(self.ipq.queues[index].ip.dst).ips_fragtimeout += 1;
+            self.ipq_free(index);
+        }
+        self.ipreass_schedule();
+    }
+
+    fn ipreass_schedule(&mut self) {
+        if let Some(time) = self.ipq.queues.iter().map(|ipq| ipq.expires).min() {
+            self.wheel.callout_reset(&mut self.ipq.callout, time, Timer::IpReass);
+        }
+    }
+}
+
+impl Ipq {
+    /// Whether a piece agrees with the others. Departure: an overlap condemns an IPv4 datagram
+    /// too, as it does an IPv6 one (RFC 5722), where FreeBSD trims it.
+    fn admits(&self, piece: &Range<u16>, more: bool) -> bool {
+        let fits_end = match self.len {
+            Some(len) => more && piece.end <= len,
+            None => more || self.pieces.iter().all(|other| other.end <= piece.end),
+        };
+        fits_end
+            && self.pieces.iter().all(|other| other.end <= piece.start || piece.end <= other.start)
+    }
+}

@@ -1,0 +1,189 @@
+//! Addresses and routes. FreeBSD: `netinet/in.c` and `net/route/`. Stevens, chapters 6 and 18.
+//!
+//! A host has a handful of each, so they are plain lists; a connection caches its route.
+
+use alloc::vec::Vec;
+use core::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use sys::errno::Errno;
+
+use crate::{INET6, Interface};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Prefix {
+    pub addr: IpAddr,
+    pub len: u8,
+}
+
+impl Prefix {
+    pub fn new(addr: IpAddr, len: u8) -> Result<Self, Errno> {
+        match addr {
+            IpAddr::V6(_) if !INET6 => Err(Errno::EAFNOSUPPORT),
+            _ if len > if addr.is_ipv4() { 32 } else { 128 } => Err(Errno::EINVAL),
+            _ => Ok(Self { addr, len }),
+        }
+    }
+
+    pub fn contains(&self, addr: IpAddr) -> bool {
+        let common = match (self.addr, addr) {
+            (IpAddr::V4(a), IpAddr::V4(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros(),
+            (IpAddr::V6(a), IpAddr::V6(b)) if INET6 => (a.to_bits() ^ b.to_bits()).leading_zeros(),
+            _ => return false,
+        };
+        common >= self.len.into()
+    }
+
+    fn is_same_network(&self, other: &Self) -> bool {
+        self.len == other.len && self.contains(other.addr)
+    }
+
+    /// Whether `addr` is this IPv4 network's broadcast address. A /31 has none (RFC 3021).
+    fn has_broadcast(&self, addr: Ipv4Addr) -> bool {
+        let IpAddr::V4(ours) = self.addr else { return false };
+        self.len < 31 && ours.to_bits() | u32::MAX >> self.len == addr.to_bits()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct IfAddr {
+    pub prefix: Prefix,
+    pub ifp: Interface,
+}
+
+/// Where a packet goes next.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct NextHop {
+    pub ifp: Interface,
+    /// `None` if the destination is on the link.
+    pub gateway: Option<IpAddr>,
+}
+
+pub(crate) struct Routes {
+    ifaddrs: Vec<IfAddr>,
+    routes: Vec<(Prefix, NextHop)>,
+    /// Changes whenever a cached route or MTU may have become wrong. Never 0.
+    generation: u32,
+}
+
+impl Routes {
+    pub fn new() -> Self {
+        let loopback =
+            |addr, len| IfAddr { prefix: Prefix { addr, len }, ifp: Interface::LOOPBACK };
+        let mut ifaddrs = alloc::vec![loopback(Ipv4Addr::LOCALHOST.into(), 8)];
+        if INET6 {
+            ifaddrs.push(loopback(Ipv6Addr::LOCALHOST.into(), 128));
+        }
+        Self { ifaddrs, routes: Vec::new(), generation: 1 }
+    }
+
+    pub fn generation(&self) -> u32 {
+        self.generation
+    }
+
+    pub fn invalidate(&mut self) {
+        self.generation = self.generation.wrapping_add(1).max(1);
+    }
+
+    pub fn ifaddrs(&self, ifp: Interface) -> impl Iterator<Item = Prefix> + Clone {
+        self.ifaddrs.iter().filter(move |ifa| ifa.ifp == ifp).map(|ifa| ifa.prefix)
+    }
+
+    pub fn add_address(&mut self, ifa: IfAddr) -> Result<(), Errno> {
+        let addr = ifa.prefix.addr;
+        if addr.is_unspecified() || addr.is_multicast() || addr == Ipv4Addr::BROADCAST {
+            return Err(Errno::EINVAL);
+        }
+        if self.ifaddrs(ifa.ifp).any(|prefix| prefix.addr == addr) {
+            return Err(Errno::EEXIST);
+        }
+        self.ifaddrs.try_reserve(1).map_err(|_| Errno::ENOBUFS)?;
+        self.ifaddrs.push(ifa);
+        self.invalidate();
+        Ok(())
+    }
+
+    pub fn remove_address(&mut self, ifp: Interface, addr: IpAddr) -> Result<(), Errno> {
+        let found = self.ifaddrs.iter().position(|ifa| ifa.ifp == ifp && ifa.prefix.addr == addr);
+        self.ifaddrs.remove(found.ok_or(Errno::EADDRNOTAVAIL)?);
+        self.invalidate();
+        Ok(())
+    }
+
+    pub fn add_route(&mut self, prefix: Prefix, nh: NextHop) -> Result<(), Errno> {
+        if nh.gateway.is_some_and(|gateway| gateway.is_ipv4() != prefix.addr.is_ipv4()) {
+            return Err(Errno::EAFNOSUPPORT);
+        }
+        if self.routes.iter().any(|(other, _)| other.is_same_network(&prefix)) {
+            return Err(Errno::EEXIST);
+        }
+        self.routes.try_reserve(1).map_err(|_| Errno::ENOBUFS)?;
+        self.routes.push((prefix, nh));
+        self.invalidate();
+        Ok(())
+    }
+
+    pub fn remove_route(&mut self, prefix: Prefix) -> Result<(), Errno> {
+        let found = self.routes.iter().position(|(other, _)| other.is_same_network(&prefix));
+        self.routes.remove(found.ok_or(Errno::ENOENT)?);
+        self.invalidate();
+        Ok(())
+    }
+
+    /// Whether `addr` is one of ours.
+    #[inline]
+    pub fn in_localip(&self, addr: IpAddr) -> bool {
+        addr.is_loopback() || self.ifaddrs.iter().any(|ifa| ifa.prefix.addr == addr)
+    }
+
+    /// Whether `addr` is on a network that we are attached to.
+    pub fn in_localaddr(&self, addr: IpAddr) -> bool {
+        self.ifaddrs.iter().any(|ifa| ifa.prefix.contains(addr))
+    }
+
+    /// Whether `addr` names many hosts: a broadcast or a multicast address.
+    #[inline]
+    pub fn is_group(&self, addr: IpAddr) -> bool {
+        match addr {
+            IpAddr::V4(addr) => {
+                addr.is_multicast()
+                    || addr.is_broadcast()
+                    || self.ifaddrs.iter().any(|ifa| ifa.prefix.has_broadcast(addr))
+            }
+            IpAddr::V6(addr) => addr.is_multicast(),
+        }
+    }
+
+    /// The route with the longest prefix that matches. Among equals an attached network wins.
+    pub fn lookup(&self, dst: IpAddr) -> Option<NextHop> {
+        if self.in_localip(dst) {
+            return Some(NextHop { ifp: Interface::LOOPBACK, gateway: None });
+        }
+        let attached = |ifa: &IfAddr| (ifa.prefix, NextHop { ifp: ifa.ifp, gateway: None });
+        let all = self.ifaddrs.iter().map(attached).chain(self.routes.iter().copied());
+        let matching = all.filter(|(prefix, _)| prefix.contains(dst));
+        matching.min_by_key(|(prefix, _)| u8::MAX - prefix.len).map(|(_, nh)| nh)
+    }
+
+    /// The source address for packets to `dst`: the gist of RFC 6724, section 5.
+    pub fn select_source(&self, dst: IpAddr, nh: NextHop) -> Option<IpAddr> {
+        if self.in_localip(dst) {
+            return Some(dst);
+        }
+        let usable = self.ifaddrs.iter().filter(|ifa| {
+            let addr = ifa.prefix.addr;
+            addr.is_ipv4() == dst.is_ipv4() && !addr.is_loopback()
+        });
+        let best = usable.min_by_key(|ifa| {
+            let wrong_scope = is_link_local(ifa.prefix.addr) != is_link_local(dst);
+            (wrong_scope, ifa.ifp != nh.ifp, !ifa.prefix.contains(nh.gateway.unwrap_or(dst)))
+        });
+        best.map(|ifa| ifa.prefix.addr)
+    }
+}
+
+fn is_link_local(addr: IpAddr) -> bool {
+    match addr {
+        IpAddr::V4(addr) => addr.is_link_local(),
+        IpAddr::V6(addr) => addr.is_unicast_link_local() || addr.segments()[0] & 0xff0f == 0xff02,
+    }
+}

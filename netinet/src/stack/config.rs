@@ -1,0 +1,131 @@
+//! Configuration: what `sysctl`, `ifconfig` and `route` do.
+
+use core::net::IpAddr;
+
+use sys::errno::Errno;
+use sys::time::Instant;
+
+use crate::link::{Ifnet, MTU_RANGE};
+use crate::route::{IfAddr, NextHop, Prefix};
+use crate::{Interface, InterfaceConfig, Stack, SysctlError, Sysctls};
+
+impl Stack {
+    /// The sysctls in force.
+    pub fn sysctls(&self) -> &Sysctls {
+        &self.net.sysctl
+    }
+
+    /// Changes a sysctl. Those that give a socket its first settings affect only new sockets.
+    ///
+    /// # Errors
+    /// As for [`Sysctls::set`], and if it is one that can only be set before the stack is made.
+    pub fn set_sysctl(&mut self, name: &str, value: &str) -> Result<(), SysctlError> {
+        self.net.sysctl.set_running(name, value)?;
+        if self.net.sysctl.take_purgenow() {
+            self.net.tcp.hostcache.purge();
+        }
+        Ok(())
+    }
+
+    /// Attaches a device. It has no address yet.
+    ///
+    /// # Errors
+    /// `EINVAL` if the MTU is out of range, or `tso` is set without `checksum_offload`.
+    pub fn add_interface(&mut self, config: InterfaceConfig) -> Result<Interface, Errno> {
+        if !MTU_RANGE.contains(&config.mtu) || (config.tso && !config.checksum_offload) {
+            return Err(Errno::EINVAL);
+        }
+        if config.ethernet.is_some() {
+            return Err(Errno::EOPNOTSUPP);
+        }
+        let index = u16::try_from(self.net.ifnets.len()).map_err(|_| Errno::ENOBUFS)?;
+        self.net.ifnets.try_reserve_exact(1).map_err(|_| Errno::ENOBUFS)?;
+        self.net.ifnets.push(Ifnet::new(config, &self.net.sysctl));
+        Ok(Interface(index))
+    }
+
+    /// Changes an interface's MTU. Connections that it is too small for follow at once.
+    ///
+    /// # Errors
+    /// `EINVAL` outside 68 to 65535; `ENXIO`, as for all that follow, for another stack's interface.
+    pub fn set_mtu(&mut self, interface: Interface, mtu: u32) -> Result<(), Errno> {
+        self.check_interface(interface)?;
+        if !MTU_RANGE.contains(&mtu) {
+            return Err(Errno::EINVAL);
+        }
+        self.net.ifnets[usize::from(interface.0)].config.mtu = mtu;
+        self.net.routes.invalidate();
+        Ok(())
+    }
+
+    /// Gives an interface an address, and with it a route to the address's network.
+    ///
+    /// # Errors
+    /// `EEXIST` if it has it; `EINVAL` if it is not one host's address, or the prefix is too long.
+    pub fn add_address(
+        &mut self,
+        now: Instant,
+        interface: Interface,
+        addr: IpAddr,
+        prefix_len: u8,
+    ) -> Result<(), Errno> {
+        self.net.set_time(now);
+        self.check_interface(interface)?;
+        self.net
+            .routes
+            .add_address(IfAddr { prefix: Prefix::new(addr, prefix_len)?, ifp: interface })
+    }
+
+    /// Takes an address, and the route to its network, from an interface. Connections that use it
+    /// are kept in case it comes back, and time out otherwise.
+    ///
+    /// # Errors
+    /// `EADDRNOTAVAIL` if it has no such address.
+    pub fn remove_address(&mut self, interface: Interface, addr: IpAddr) -> Result<(), Errno> {
+        self.check_interface(interface)?;
+        self.net.routes.remove_address(interface, addr)
+    }
+
+    /// An interface's addresses, each with the length of its prefix.
+    pub fn addresses(&self, interface: Interface) -> impl Iterator<Item = (IpAddr, u8)> + '_ {
+        self.net.routes.ifaddrs(interface).map(|prefix| (prefix.addr, prefix.len))
+    }
+
+    /// Adds a route. A prefix of length 0 makes it the default. Only Ethernet needs a `gateway`.
+    ///
+    /// # Errors
+    /// `EEXIST` if there is one for that prefix; `EINVAL` if the prefix is too long;
+    /// `EAFNOSUPPORT` if the gateway is of the other family.
+    pub fn add_route(
+        &mut self,
+        prefix: IpAddr,
+        prefix_len: u8,
+        interface: Interface,
+        gateway: Option<IpAddr>,
+    ) -> Result<(), Errno> {
+        self.check_interface(interface)?;
+        self.net
+            .routes
+            .add_route(Prefix::new(prefix, prefix_len)?, NextHop { ifp: interface, gateway })
+    }
+
+    /// Removes a route that [`add_route`](Self::add_route) added.
+    ///
+    /// # Errors
+    /// `ENOENT` if there is none for that prefix.
+    pub fn remove_route(&mut self, prefix: IpAddr, prefix_len: u8) -> Result<(), Errno> {
+        self.net.routes.remove_route(Prefix::new(prefix, prefix_len)?)
+    }
+
+    /// Makes the loopback interface a device like any other, so that its packets can be captured:
+    /// they come out of [`transmit`](Self::transmit), for the caller to give back to
+    /// [`input`](Self::input).
+    pub fn divert_loopback(&mut self, on: bool) {
+        self.loopback_diverted = on;
+        self.netisr();
+    }
+
+    fn check_interface(&self, interface: Interface) -> Result<(), Errno> {
+        self.net.ifnets.get(usize::from(interface.0)).map(drop).ok_or(Errno::ENXIO)
+    }
+}

@@ -1,0 +1,137 @@
+//! Looking without touching: what `netstat`, `poll` and `getsockname` tell.
+
+use core::net::SocketAddr;
+
+use sys::errno::Errno;
+use sys::socket::{Protocol, Ready};
+
+use crate::socktab::{Leaving, Owner, Sock};
+use crate::trace::Trace;
+use crate::{Connection, Socket, Stack, Stats, TcpInfo, TcpState, Usage};
+
+impl Stack {
+    /// The counters.
+    pub fn stats(&self) -> &Stats {
+        &self.net.stats
+    }
+
+    /// How full the tables are.
+    pub fn usage(&self) -> Usage {
+        let (pool, tcp) = (self.net.pool.usage(), &self.net.tcp);
+        Usage {
+            sockets: self.socks.len(),
+            time_wait: self.socks.leaving[Leaving::TimeWait as usize].len() as usize,
+            orphans: self.socks.leaving[Leaving::Orphan as usize].len() as usize,
+            syncache: self.syncache.endpoints().len(),
+            hostcache: tcp.hostcache.len(),
+            reass_segments: tcp.reass_zone.items() as usize,
+            sack_holes: tcp.sack_zone.items() as usize,
+            frag_packets: self.net.ipq.chains().len(),
+            mbufs: pool.mbufs,
+            clusters: pool.clusters,
+            mbuf_bytes: pool.bytes,
+            mbuf_denied: pool.denied,
+        }
+    }
+
+    /// Every socket that has an address, and then every half-open connection.
+    pub fn connections(&self) -> impl Iterator<Item = Connection> + '_ {
+        let sockets = self.socks.iter().filter(|sock| sock.inp.hashed).map(|sock| Connection {
+            socket: (sock.owner == Owner::Program).then_some(sock.handle),
+            protocol: sock.protocol(),
+            local: sock.inp.inc.local(),
+            peer: sock.inp.inc.is_connected().then(|| sock.inp.inc.peer()),
+            state: sock.tp.as_ref().map(|tp| tp.t_state),
+            recv_queue: (sock.so.so_rcv.sbavail() + sock.so.sol_comp.len()) as usize,
+            send_queue: sock.so.so_snd.sbavail() as usize,
+        });
+        sockets.chain(self.syncache.endpoints().map(|inc| Connection {
+            socket: None,
+            protocol: Protocol::Tcp,
+            local: inc.local(),
+            peer: Some(inc.peer()),
+            state: Some(TcpState::SynReceived),
+            recv_queue: 0,
+            send_queue: 0,
+        }))
+    }
+
+    /// What a socket is ready for now. Unlike an [`Event`](crate::Event), this is level-triggered.
+    ///
+    /// # Errors
+    /// Only `EBADF`.
+    pub fn readiness(&self, so: Socket) -> Result<Ready, Errno> {
+        let sock = self.sock(so)?;
+        let mut ready = sock.so.sopoll();
+        match &sock.tp {
+            Some(tp) if !tp.t_held_syns.is_empty() => ready |= Ready::READABLE,
+            Some(_) => {}
+            None => ready.set(Ready::WRITABLE, sock.parked_on.is_none()),
+        }
+        Ok(ready)
+    }
+
+    /// `SO_ERROR`: takes the error that the next read would report.
+    ///
+    /// # Errors
+    /// Only `EBADF`.
+    pub fn take_error(&mut self, so: Socket) -> Result<Option<Errno>, Errno> {
+        let slot = self.socks.getsock(so)?;
+        Ok(self.socks[slot].so.so_error.take())
+    }
+
+    /// `SIOCATMARK`: whether the next read starts at the urgent mark.
+    ///
+    /// # Errors
+    /// Only `EBADF`.
+    pub fn at_mark(&self, so: Socket) -> Result<bool, Errno> {
+        Ok(self.sock(so)?.so.is(kern::socket::SoState::RCVATMARK))
+    }
+
+    /// `getsockname`. For a connection that a transparent listener accepted, this is the address
+    /// that the peer asked for.
+    ///
+    /// # Errors
+    /// Only `EBADF`.
+    pub fn local_addr(&self, so: Socket) -> Result<SocketAddr, Errno> {
+        Ok(self.sock(so)?.inp.inc.local())
+    }
+
+    /// `getpeername`. It still answers after the connection has ended.
+    ///
+    /// # Errors
+    /// `ENOTCONN` if the socket has never had a peer.
+    pub fn peer_addr(&self, so: Socket) -> Result<SocketAddr, Errno> {
+        let inc = &self.sock(so)?.inp.inc;
+        if inc.is_connected() { Ok(inc.peer()) } else { Err(Errno::ENOTCONN) }
+    }
+
+    /// `TCP_INFO`, as of the last time that the stack was given.
+    ///
+    /// # Errors
+    /// `ENOPROTOOPT` for UDP.
+    pub fn tcp_info(&self, so: Socket) -> Result<TcpInfo, Errno> {
+        let sock = self.sock(so)?;
+        Ok(sock.tp.as_ref().ok_or(Errno::ENOPROTOOPT)?.tcp_fill_info(&sock.so, &self.net))
+    }
+
+    /// Starts or stops the [`trace`](crate::trace).
+    pub fn set_trace(&mut self, on: bool) {
+        self.net.trace.enabled = on;
+    }
+
+    /// The oldest event of the trace that has not been taken. The last 65,536 are kept.
+    #[inline]
+    pub fn next_trace(&mut self) -> Option<Trace> {
+        self.net.trace.pop()
+    }
+
+    /// How many events of the trace were pushed out before they were taken.
+    pub fn trace_lost(&self) -> u64 {
+        self.net.trace.lost
+    }
+
+    pub(super) fn sock(&self, so: Socket) -> Result<&Sock, Errno> {
+        Ok(&self.socks[self.socks.getsock(so)?])
+    }
+}

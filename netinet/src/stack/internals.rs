@@ -1,0 +1,43 @@
+//! Hooks for the project's own tests. They are not part of the API.
+
+use alloc::format;
+use alloc::string::String;
+
+use crate::Stack;
+
+#[doc(hidden)]
+impl Stack {
+    /// Checks what must hold between any two calls. It visits every socket and mbuf.
+    pub fn check_invariants(&self) -> Result<(), String> {
+        let (net, pool) = (&self.net, &self.net.pool);
+        let queued = net.ifnets.iter().flat_map(|ifnet| &ifnet.if_snd).map(|m| &m.data);
+        let loose = queued.chain(net.ipq.chains()).chain(self.lro.chains());
+        let mut mbufs: usize = loose.map(|chain| pool.m_count(chain)).sum();
+        for sock in self.socks.iter() {
+            mbufs += pool.m_count(sock.so.so_snd.chain()) + pool.m_count(sock.so.so_rcv.chain());
+            if let Some(tp) = &sock.tp {
+                mbufs += tp.t_segq.chains().map(|chain| pool.m_count(chain)).sum::<usize>();
+                if let Some(broken) = tp.broken_invariant(sock, net) {
+                    let (inc, info) = (sock.inp.inc, tp.tcp_fill_info(&sock.so, net));
+                    return Err(format!("{broken}: {} to {}: {info:?}", inc.local(), inc.peer()));
+                }
+            }
+        }
+        match pool.usage() {
+            usage if usage.mbufs != mbufs => Err(format!("{mbufs} mbufs are reachable: {usage:?}")),
+            usage if usage.clusters > mbufs => Err(format!("a cluster has leaked: {usage:?}")),
+            _ => Ok(()),
+        }
+    }
+
+    /// Fixes the initial sequence number of connections from now on, unless it is a cookie that
+    /// no syncache entry backs.
+    pub fn force_isn(&mut self, isn: Option<u32>) {
+        self.net.tcp.forced_isn = isn;
+    }
+
+    /// Fixes the offset of the timestamp clock for connections from now on.
+    pub fn force_ts_offset(&mut self, offset: Option<u32>) {
+        self.net.tcp.forced_ts_offset = offset;
+    }
+}

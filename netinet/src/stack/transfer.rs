@@ -1,0 +1,209 @@
+//! The socket calls that move data. FreeBSD: `kern/uipc_syscalls.c`. Stevens, chapter 16.
+
+use core::net::SocketAddr;
+use core::ops::Deref;
+use core::task::Poll;
+
+use kern::soreceive::soreceive;
+use kern::sosend::sosend;
+use sys::errno::Errno;
+use sys::socket::{MsgFlags, Uio};
+use sys::time::Instant;
+
+use crate::{Datagram, Socket, Stack};
+
+fn never_pending(result: Poll<Result<usize, Errno>>) -> Result<usize, Errno> {
+    match result {
+        Poll::Ready(result) => result,
+        Poll::Pending => Err(Errno::EWOULDBLOCK),
+    }
+}
+
+/// A datagram call that would block, as a blocking socket sees it.
+fn pending_if_blocked(result: Result<usize, Errno>, flags: MsgFlags) -> Poll<Result<usize, Errno>> {
+    match result {
+        Err(Errno::EWOULDBLOCK) if !flags.contains(MsgFlags::DONTWAIT) => Poll::Pending,
+        result => Poll::Ready(result),
+    }
+}
+
+impl Stack {
+    /// Queues as much of `data` as there is room for, and says how much that was. On a connected
+    /// UDP socket it sends one datagram.
+    ///
+    /// # Errors
+    /// `EWOULDBLOCK` if there is no room or memory; a `WRITABLE` event follows. `EPIPE` once the
+    /// socket is shut down or the connection is lost, whose cause
+    /// [`take_error`](Self::take_error) and the next read give. `ENOTCONN` before the handshake
+    /// is complete.
+    #[inline]
+    pub fn send(
+        &mut self,
+        now: Instant,
+        so: Socket,
+        data: &[u8],
+        flags: MsgFlags,
+    ) -> Result<usize, Errno> {
+        self.send_vectored(now, so, &[data], flags)
+    }
+
+    /// [`send`](Self::send), from several buffers as if they were one.
+    ///
+    /// # Errors
+    /// As for `send`.
+    pub fn send_vectored<B: Deref<Target = [u8]>>(
+        &mut self,
+        now: Instant,
+        so: Socket,
+        data: &[B],
+        flags: MsgFlags,
+    ) -> Result<usize, Errno> {
+        never_pending(self.kern_sendit(now, so, &mut Uio::new(data), flags | MsgFlags::DONTWAIT))
+    }
+
+    /// [`send`](Self::send) as a blocking socket does it: pending until all is queued. Call it
+    /// again with the same `uio` after the socket's next event. The count is `uio.offset`, and is
+    /// short only if the connection was lost on the way.
+    ///
+    /// # Errors
+    /// As for `send`.
+    pub fn sosend(
+        &mut self,
+        now: Instant,
+        so: Socket,
+        uio: &mut Uio<&[u8]>,
+        flags: MsgFlags,
+    ) -> Poll<Result<usize, Errno>> {
+        let mut parts = Uio { buf: &[uio.buf][..], offset: uio.offset };
+        let result = self.kern_sendit(now, so, &mut parts, flags);
+        uio.offset = parts.offset;
+        result
+    }
+
+    fn kern_sendit<B: Deref<Target = [u8]>>(
+        &mut self,
+        now: Instant,
+        so: Socket,
+        uio: &mut Uio<&[B]>,
+        flags: MsgFlags,
+    ) -> Poll<Result<usize, Errno>> {
+        let slot = self.enter(now, so)?;
+        if let Some(result) = self.with_tcp(slot, |tcp| sosend(tcp, uio, flags)) {
+            self.netisr();
+            return result;
+        }
+        if flags.contains(MsgFlags::OOB) {
+            return Poll::Ready(Err(Errno::EOPNOTSUPP));
+        }
+        let result = self.send_datagram(slot, &mut uio.buf.iter().map(|part| &**part), None, None);
+        uio.offset = result.unwrap_or(0);
+        pending_if_blocked(result, flags)
+    }
+
+    /// Reads what has arrived, up to the size of `buf`. Zero bytes is the end of the stream. On a
+    /// UDP socket it reads one datagram.
+    ///
+    /// # Errors
+    /// `EWOULDBLOCK` if nothing has; a `READABLE` event follows. `ECONNRESET`, `ETIMEDOUT` and the
+    /// like come after the data that preceded them, and only once, as in BSD: the next read gives
+    /// the end of the stream. `ENOTCONN` if the socket was never connected.
+    #[inline]
+    pub fn recv(
+        &mut self,
+        now: Instant,
+        so: Socket,
+        buf: &mut [u8],
+        flags: MsgFlags,
+    ) -> Result<usize, Errno> {
+        never_pending(self.soreceive(now, so, &mut Uio::new(buf), flags | MsgFlags::DONTWAIT))
+    }
+
+    /// [`recv`](Self::recv) as a blocking socket does it: pending until there is data or, with
+    /// `MSG_WAITALL`, until the buffer is full. Call it again with the same `uio` after the
+    /// socket's next event. The count is `uio.offset`.
+    ///
+    /// # Errors
+    /// As for `recv`.
+    pub fn soreceive(
+        &mut self,
+        now: Instant,
+        so: Socket,
+        uio: &mut Uio<&mut [u8]>,
+        flags: MsgFlags,
+    ) -> Poll<Result<usize, Errno>> {
+        let slot = self.enter(now, so)?;
+        if let Some(result) = self.with_tcp(slot, |tcp| soreceive(tcp, uio, flags)) {
+            self.netisr();
+            return result;
+        }
+        let result = self.udp_receive(slot, uio.buf, flags).map(|datagram| datagram.len);
+        uio.offset = result.unwrap_or(0);
+        pending_if_blocked(result, flags)
+    }
+
+    /// Sends a UDP datagram.
+    ///
+    /// # Errors
+    /// `EWOULDBLOCK` while the interface's queue is full; a `WRITABLE` event follows. `EMSGSIZE`
+    /// above `SO_SNDBUF`; `ENOBUFS` without memory; `ENETUNREACH` without a route; `EACCES` for a
+    /// broadcast without `SO_BROADCAST`; `EISCONN` if the socket has another peer; `EOPNOTSUPP`
+    /// for TCP; or an error that ICMP reported of an earlier datagram.
+    pub fn send_to(
+        &mut self,
+        now: Instant,
+        so: Socket,
+        data: &[u8],
+        to: SocketAddr,
+    ) -> Result<usize, Errno> {
+        let slot = self.enter(now, so)?;
+        self.send_datagram(slot, &mut [data].into_iter(), None, Some(to))
+    }
+
+    /// [`send_to`](Self::send_to) from any address and port, which a transparent socket needs to
+    /// answer in the name of the original destination.
+    ///
+    /// # Errors
+    /// As for `send_to`, and `EADDRNOTAVAIL` without `IP_BINDANY`.
+    pub fn send_from(
+        &mut self,
+        now: Instant,
+        so: Socket,
+        data: &[u8],
+        from: SocketAddr,
+        to: SocketAddr,
+    ) -> Result<usize, Errno> {
+        let slot = self.enter(now, so)?;
+        self.send_datagram(slot, &mut [data].into_iter(), Some(from), Some(to))
+    }
+
+    fn send_datagram(
+        &mut self,
+        slot: u32,
+        parts: &mut dyn Iterator<Item = &[u8]>,
+        from: Option<SocketAddr>,
+        to: Option<SocketAddr>,
+    ) -> Result<usize, Errno> {
+        let result = self.udp_send(self.udp_slot(slot)?, parts, from, to);
+        self.sounlock(slot);
+        self.netisr();
+        result
+    }
+
+    /// Takes the next UDP datagram.
+    ///
+    /// # Errors
+    /// `EWOULDBLOCK` if there is none; `EOPNOTSUPP` for TCP; on a connected socket, an error that
+    /// ICMP reported, such as `ECONNREFUSED`.
+    pub fn recv_from(
+        &mut self,
+        so: Socket,
+        buf: &mut [u8],
+        flags: MsgFlags,
+    ) -> Result<Datagram, Errno> {
+        self.udp_receive(self.udp_slot(self.socks.getsock(so)?)?, buf, flags)
+    }
+
+    fn udp_slot(&self, slot: u32) -> Result<u32, Errno> {
+        if self.socks[slot].tp.is_none() { Ok(slot) } else { Err(Errno::EOPNOTSUPP) }
+    }
+}

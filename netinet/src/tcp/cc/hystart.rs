@@ -1,0 +1,67 @@
+//! HyStart++ (RFC 9406): leaving slow start when a queue builds, before it overflows.
+
+use super::{Ack, CcVar};
+use crate::tcp::seq::Seq;
+
+const N_RTT_SAMPLE: u8 = 8;
+const MIN_RTT_THRESH: u32 = 4;
+const MAX_RTT_THRESH: u32 = 16;
+const CSS_GROWTH_DIVISOR: u32 = 4;
+const CSS_ROUNDS: u8 = 5;
+
+#[derive(Default)]
+pub(crate) struct HyStart {
+    /// The round ends when this is acknowledged.
+    window_end: Option<Seq>,
+    /// The least round trips in ticks; 0 for none yet.
+    last_round_min_rtt: u32,
+    current_round_min_rtt: u32,
+    /// In conservative slow start, the round trip that led to it; otherwise 0.
+    css_baseline_min_rtt: u32,
+    css_rounds: u8,
+    samples: u8,
+    is_finished: bool,
+}
+
+impl HyStart {
+    #[inline]
+    pub fn rttsample(&mut self, rtt: u32) {
+        if self.current_round_min_rtt == 0 || rtt < self.current_round_min_rtt {
+            self.current_round_min_rtt = rtt;
+        }
+        self.samples = self.samples.saturating_add(1);
+    }
+
+    /// A loss has found the path's limit, so there is nothing left to look for.
+    pub fn finish(&mut self) {
+        self.is_finished = true;
+    }
+
+    /// How much of slow start's `increase` to allow.
+    pub fn slow_start(&mut self, ccv: &mut CcVar<'_>, ack: &Ack, increase: u32) -> u32 {
+        if self.is_finished {
+            return increase;
+        }
+        let (current, last) = (self.current_round_min_rtt, self.last_round_min_rtt);
+        if self.samples >= N_RTT_SAMPLE && last != 0 {
+            let thresh = (last / 8).clamp(MIN_RTT_THRESH, MAX_RTT_THRESH);
+            if self.css_baseline_min_rtt == 0 && current >= last + thresh {
+                (self.css_baseline_min_rtt, self.css_rounds) = (current, 0);
+            } else if current < self.css_baseline_min_rtt {
+                // The delay was a passing one.
+                self.css_baseline_min_rtt = 0;
+            }
+        }
+        let is_conservative = self.css_baseline_min_rtt != 0;
+        if self.window_end.is_none_or(|end| ack.th_ack.geq(end)) {
+            self.window_end = Some(ack.snd_max);
+            (self.last_round_min_rtt, self.current_round_min_rtt, self.samples) = (current, 0, 0);
+            self.css_rounds += u8::from(is_conservative);
+            if is_conservative && self.css_rounds >= CSS_ROUNDS {
+                ccv.ssthresh = ccv.cwnd;
+                self.finish();
+            }
+        }
+        if is_conservative { increase / CSS_GROWTH_DIVISOR } else { increase }
+    }
+}

@@ -1,0 +1,61 @@
+//! ICMP errors about our segments (RFC 5927). FreeBSD: `tcp_ctlinput` and `tcp_notify`. Stevens,
+//! section 27.6.
+
+use sys::errno::Errno;
+use sys::socket::Protocol;
+
+use super::Tcp;
+use super::mss::min_protoh;
+use super::seq::Seq;
+use crate::in_pcb::Endpoints;
+use crate::ip::{IPV6_MMTU, IcmpError};
+use crate::{Stack, TcpState};
+
+impl Stack {
+    pub(crate) fn tcp_ctlinput(&mut self, inc: &Endpoints, seq: u32, error: IcmpError) {
+        match self.socks.in_pcblookup_exact(Protocol::Tcp, inc) {
+            Some(slot) => _ = self.with_tcp(slot, |tcp| tcp.tcp_icmp_error(Seq(seq), error)),
+            None => self.syncache_unreach(inc, Seq(seq)),
+        }
+    }
+}
+
+impl Tcp<'_> {
+    fn tcp_icmp_error(&mut self, seq: Seq, error: IcmpError) {
+        // Only someone on the path can quote a number that is in flight.
+        if !seq.is_in(self.tp.snd_una, self.tp.snd_max) {
+            return;
+        }
+        match error {
+            IcmpError::TooBig(mtu) => self.tcp_too_big(mtu),
+            IcmpError::Hard(errno) if self.net.sysctl.icmp_may_rst() != 0 => {
+                if self.tp.t_state == TcpState::SynSent {
+                    self.tcp_drop(Some(errno));
+                }
+            }
+            IcmpError::Hard(errno) | IcmpError::Soft(errno) => self.tcp_notify(errno),
+        }
+    }
+
+    fn tcp_too_big(&mut self, mtu: u32) {
+        let (inc, headers) = (self.inp.inc, min_protoh(&self.inp.inc));
+        let floor =
+            if inc.faddr.is_ipv4() { self.net.sysctl.minmss() + headers } else { IPV6_MMTU };
+        let mtu = mtu.max(floor);
+        if mtu < self.tp.t_maxseg + headers {
+            self.net.tcp_hc_updatemtu(inc.faddr, mtu);
+            self.tcp_mtudisc(mtu - headers);
+        }
+    }
+
+    /// Keeps an error to report if the connection times out. Only a handshake that has met
+    /// errors and timeouts again and again is ended by one.
+    fn tcp_notify(&mut self, errno: Errno) {
+        let tp = &mut *self.tp;
+        if !tp.t_state.have_established() && tp.t_rxtshift > 3 && tp.t_softerror.is_some() {
+            self.tcp_drop(Some(errno));
+        } else if !(tp.t_state == TcpState::Established && errno == Errno::EHOSTUNREACH) {
+            tp.t_softerror = Some(errno);
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! CUBIC as Linux kept it, in whole segments, before and after its repair of 2015.
+//!
+//! A receiver that coalesces sends one ACK for dozens of segments. `cubic-acks` counts that as one
+//! step toward the next increase, with a correction that is capped and that misses the
+//! Reno-friendly estimate. `cubic-segments` counts what the ACK covers.
+
+use crate::tcp::cc::{Ack, CcAlgo, CcVar, Curve};
+
+/// The estimate of segments an ACK is kept in sixteenths, and believed up to 32.
+const ACK_RATIO_SHIFT: u32 = 4;
+const ACK_RATIO_LIMIT: u32 = 32 << ACK_RATIO_SHIFT;
+
+pub(crate) struct StretchCubic {
+    pub counts_segments: bool,
+    curve: Curve,
+    /// The window that Reno would have, in segments, and the credit toward its next increase.
+    reno_cwnd: u32,
+    reno_credit: u32,
+    /// The credit toward our own next increase.
+    credit: u32,
+    ack_ratio: u32,
+}
+
+impl StretchCubic {
+    pub fn new(counts_segments: bool) -> Self {
+        let (curve, ack_ratio) = (Curve::default(), 2 << ACK_RATIO_SHIFT);
+        Self { counts_segments, curve, reno_cwnd: 0, reno_credit: 0, credit: 0, ack_ratio }
+    }
+
+    /// The credit that one more segment of window costs.
+    fn cost(&mut self, ccv: &CcVar<'_>, earned: u32) -> u32 {
+        let cwnd = ccv.cwnd / ccv.mss;
+        if !self.curve.has_epoch() {
+            (self.reno_cwnd, self.reno_credit) = (cwnd, 0);
+        }
+        // With β = 0.7, a flow is as fast as Reno if it adds 8/15 of a segment a round trip.
+        let per_increase = (cwnd * 15 / 8).max(1);
+        self.reno_credit += earned;
+        self.reno_cwnd = self.reno_cwnd.saturating_add(self.reno_credit / per_increase);
+        self.reno_credit %= per_increase;
+
+        let target = (self.curve.target(ccv) / ccv.mss).max(self.reno_cwnd);
+        let cost = if target > cwnd { cwnd / (target - cwnd) } else { cwnd.saturating_mul(100) };
+        match self.counts_segments {
+            true => cost.max(2),
+            false => (cost.saturating_mul(1 << ACK_RATIO_SHIFT) / self.ack_ratio).max(1),
+        }
+    }
+}
+
+impl CcAlgo for StretchCubic {
+    fn ack_received(&mut self, ccv: &mut CcVar<'_>, ack: &Ack) {
+        let mut acked = ack.bytes.div_ceil(ccv.mss);
+        let ratio = self.ack_ratio - (self.ack_ratio >> ACK_RATIO_SHIFT) + acked;
+        self.ack_ratio = ratio.min(ACK_RATIO_LIMIT);
+        if !ack.cwnd_limited {
+            return;
+        }
+        if ccv.cwnd <= ccv.ssthresh {
+            let used = acked.min((ccv.ssthresh - ccv.cwnd) / ccv.mss + 1);
+            ccv.cwnd += used * ccv.mss;
+            acked -= used;
+            if acked == 0 || !self.counts_segments {
+                return;
+            }
+        }
+        let earned = if self.counts_segments { acked } else { 1 };
+        let cost = self.cost(ccv, earned);
+        // Credit that was saved up under a higher cost buys one segment, not a burst.
+        self.credit = self.credit.min(cost) + earned;
+        let segments =
+            if self.counts_segments { self.credit / cost } else { u32::from(self.credit >= cost) };
+        self.credit %= cost;
+        ccv.cwnd += segments * ccv.mss;
+    }
+
+    fn cong_signal(&mut self, ccv: &CcVar<'_>) -> u32 {
+        self.curve.reduce(ccv.cwnd);
+        self.credit = 0;
+        Curve::beta(ccv.cwnd)
+    }
+
+    fn timeout(&mut self, ccv: &CcVar<'_>) -> u32 {
+        self.curve = Curve::default();
+        Curve::beta(ccv.cwnd)
+    }
+
+    fn after_idle(&mut self, _ccv: &CcVar<'_>) {
+        self.curve.end_epoch();
+    }
+}

@@ -1,0 +1,152 @@
+//! What a segment says of our data: its ACK and its window. Stevens, sections 29.2, 29.5 and 29.6.
+
+use core::ops::ControlFlow::{Break, Continue};
+
+use kern::socket::SoState;
+
+use super::{Exit, Step};
+use crate::TcpState;
+use crate::tcp::Tcp;
+use crate::tcp::header::{Seg, TCP_MAXWIN, Th};
+use crate::tcp::var::Tf;
+use crate::trace::{DropReason, TcpTimer, TraceKind};
+
+impl Tcp<'_> {
+    #[inline]
+    pub(super) fn ack_input(&mut self, seg: &mut Seg<'_>) -> Step {
+        if !seg.th.has(Th::ACK) {
+            return match self.tp.t_state {
+                TcpState::SynReceived => Continue(()),
+                _ if self.tp.is(Tf::ACKNOW) => Break(Exit::DropAfterAck(DropReason::BadFlags)),
+                _ => Break(Exit::Drop(DropReason::BadFlags)),
+            };
+        }
+        self.check_ack_range(seg)?;
+        if self.tp.t_state == TcpState::SynReceived {
+            self.establish(seg);
+            self.free_acked(seg);
+            return Continue(());
+        }
+
+        let news = self.tcp_sack_doack(seg);
+        if seg.th.ack.gt(self.tp.snd_una) {
+            self.tp.t_dupacks = 0;
+            let (acked, sb_cc) = (seg.th.ack.since(self.tp.snd_una), self.so.so_snd.sbavail());
+            self.free_acked(seg);
+            // The window's right edge stays where it was until the peer moves it.
+            self.tp.snd_wnd = self.tp.snd_wnd.saturating_sub(acked.min(sb_cc));
+            self.recovery_ack(seg, acked, news);
+            if acked > sb_cc {
+                return self.our_fin_is_acked();
+            }
+        } else if self.is_dupack(seg, news) {
+            self.dupack_input(seg, news);
+        }
+        self.tcp_tlp_ack(seg);
+        Continue(())
+    }
+
+    /// RFC 5961, section 5.2: an ACK must be of something sent, and not of long ago.
+    #[inline]
+    fn check_ack_range(&mut self, seg: &Seg<'_>) -> Step {
+        let (tp, ack) = (&mut *self.tp, seg.th.ack);
+        if ack.gt(tp.snd_max) {
+            return Break(Exit::DropAfterAck(DropReason::BadAck));
+        }
+        if ack.is_in(tp.snd_una, tp.snd_max + 1) {
+            return Continue(());
+        }
+        let mut oldest = tp.snd_una - tp.max_sndwnd;
+        if !tp.is(Tf::NO_ISS_CHECK) {
+            oldest = oldest.max(tp.iss + 1);
+        }
+        let is_believable = match self.net.sysctl.insecure_ack() {
+            0 => ack.is_in(oldest, tp.snd_una),
+            _ => ack.lt(tp.snd_una),
+        };
+        if is_believable {
+            return Continue(());
+        }
+        self.tcp_send_challenge_ack();
+        Break(Exit::Drop(DropReason::AckTooOld))
+    }
+
+    /// FreeBSD's `process_ACK`: times the round trip, opens the congestion window, and frees what
+    /// the peer now has.
+    #[inline]
+    pub(super) fn free_acked(&mut self, seg: &mut Seg<'_>) {
+        let (ack, acked) = (seg.th.ack, seg.th.ack.since(self.tp.snd_una));
+        self.stat().tcps_rcvackpack += u64::from(seg.nsegs);
+        self.stat().tcps_rcvackbyte += u64::from(acked);
+        self.undo_spurious_timeout(seg);
+        self.sample_rtt(seg);
+        if acked > 0 {
+            self.cc_ack_received(seg, acked);
+            self.so.so_snd.sbdrop(&mut self.net.pool, acked);
+            self.so.sowwakeup();
+        }
+
+        let tp = &mut *self.tp;
+        if !tp.is(Tf::RECOVERY) && tp.snd_una.gt(tp.snd_recover) {
+            // This only has to keep up, or it would fall a wrap behind.
+            tp.snd_recover = tp.snd_una - 1;
+        }
+        tp.snd_una = ack;
+        tp.snd_nxt = tp.snd_nxt.max(ack);
+        tp.snd_up = tp.snd_up.max(ack);
+        if ack.gt(tp.iss + (TCP_MAXWIN << tp.snd_scale)) {
+            tp.t_flags |= Tf::NO_ISS_CHECK;
+        }
+
+        let is_all_acked = ack == tp.snd_max;
+        if is_all_acked && self.so.so_snd.sbavail() == 0 {
+            tp.t_acktime = None;
+            self.tcp_stop_persist();
+        } else if acked > 1 {
+            // A peer that takes one byte a probe is not making progress.
+            tp.t_acktime = Some(self.net.now);
+        }
+        if is_all_acked {
+            self.tcp_timer_stop(TcpTimer::Rexmt);
+        } else if !self.tp.t_timers.is_active(TcpTimer::Persist) {
+            self.tcp_start_rexmt();
+        }
+        seg.needoutput = true;
+    }
+
+    fn our_fin_is_acked(&mut self) -> Step {
+        match self.tp.t_state {
+            TcpState::FinWait1 => {
+                self.tcp_state_change(TcpState::FinWait2);
+                if self.so.is(SoState::CANTRCVMORE) {
+                    self.tcp_start_finwait2();
+                }
+                return Continue(());
+            }
+            TcpState::Closing => self.tcp_twstart(),
+            _ => self.tcp_close(),
+        }
+        Break(Exit::Done)
+    }
+
+    /// Takes the window from a segment that is newer than the one it last came from.
+    #[inline]
+    pub(super) fn update_send_window(&mut self, seg: &mut Seg<'_>) {
+        let (tp, th) = (&mut *self.tp, &seg.th);
+        let is_same_seq = th.seq == tp.snd_wl1;
+        let opens = is_same_seq && th.ack == tp.snd_wl2 && seg.tiwin > tp.snd_wnd;
+        let is_newer = th.seq.gt(tp.snd_wl1) || (is_same_seq && th.ack.gt(tp.snd_wl2)) || opens;
+        if !th.has(Th::ACK) || !is_newer {
+            return;
+        }
+        let is_pure_update = seg.tlen() == 0 && th.ack == tp.snd_wl2 && seg.tiwin > tp.snd_wnd;
+        let before = core::mem::replace(&mut tp.snd_wnd, seg.tiwin);
+        (tp.snd_wl1, tp.snd_wl2) = (th.seq, th.ack);
+        tp.max_sndwnd = tp.max_sndwnd.max(seg.tiwin);
+        seg.needoutput = true;
+        self.stat().tcps_rcvwinupd += u64::from(is_pure_update);
+        if before != seg.tiwin {
+            self.trace(TraceKind::Window(seg.tiwin));
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! What a segment brings: urgent data, data and a FIN; and when to acknowledge them. Stevens,
+//! sections 29.7 to 29.10.
+
+use core::ops::ControlFlow::{Break, Continue};
+
+use kern::socket::{SoOptions, SoState};
+use sys::mbuf::{Data, Purpose};
+
+use super::{Exit, Step};
+use crate::TcpState;
+use crate::tcp::Tcp;
+use crate::tcp::header::{Seg, Th};
+use crate::tcp::var::Tf;
+use crate::trace::{AckDecision, DropReason, TcpTimer, TraceKind};
+
+impl Tcp<'_> {
+    /// Marks the stream where the urgent byte is: the one before the pointer, as in BSD.
+    #[inline]
+    pub(super) fn urgent_input(&mut self, seg: &Seg<'_>) {
+        let tp = &mut *self.tp;
+        tp.rcv_up = tp.rcv_up.max(tp.rcv_nxt);
+        let pointer = seg.th.seq + seg.th.urp.into();
+        let is_new = seg.th.has(Th::URG) && seg.th.urp != 0 && pointer.gt(tp.rcv_up);
+        if !is_new || tp.t_state.have_rcvd_fin() {
+            return;
+        }
+        let mark = self.so.so_rcv.sbavail() + pointer.since(tp.rcv_nxt) - 1;
+        if mark < self.net.sysctl.maxsockbuf() {
+            tp.rcv_up = pointer;
+            tp.t_flags -= Tf::OOB_HAVEDATA | Tf::OOB_HADDATA;
+            tp.t_flags.set(Tf::OOB_EXPECTED, !self.so.has(SoOptions::OOBINLINE));
+            self.so.sohasoutofband(mark);
+        }
+    }
+
+    /// Takes the segment's data, and says whether the stream has now reached its FIN.
+    #[inline]
+    pub(super) fn data_input(&mut self, seg: &Seg<'_>) -> bool {
+        let (tp, has_fin) = (&*self.tp, seg.th.has(Th::FIN));
+        if tp.t_state.have_rcvd_fin() {
+            return false;
+        }
+        if seg.tlen() == 0 && !has_fin {
+            // What came during a simultaneous open has waited for this ACK.
+            return !tp.t_segq.is_empty() && self.tcp_reass_present();
+        }
+        if seg.th.seq == tp.rcv_nxt && tp.t_segq.is_empty() && tp.t_state.have_established() {
+            return self.in_order_input(seg) && has_fin;
+        }
+        // The sender counts these ACKs to notice a loss, and to learn that it has repaired one.
+        self.tp.t_flags |= Tf::ACKNOW;
+        self.tcp_reass(seg)
+    }
+
+    /// Takes the next data with nothing queued behind it, and says whether there was room for all.
+    #[inline]
+    pub(super) fn in_order_input(&mut self, seg: &Seg<'_>) -> bool {
+        self.stat().tcps_rcvpack += u64::from(seg.nsegs);
+        let is_whole = self.deliver(seg.data) == seg.tlen();
+        if !is_whole {
+            self.dropped(DropReason::NoMemory);
+        }
+        let decision = self.delay_ack(seg.tlen());
+        self.tp.t_flags |= if decision == AckDecision::Delay { Tf::DELACK } else { Tf::ACKNOW };
+        self.tp.t_delacked = self.tp.t_delacked.saturating_add(1);
+        self.trace(TraceKind::Ack(decision));
+        is_whole
+    }
+
+    /// `DELAY_ACK`: whether the ACK of `tlen` bytes may wait for a reply to carry it.
+    #[inline]
+    pub(super) fn delay_ack(&self, tlen: u32) -> AckDecision {
+        let (tp, sysctl) = (&*self.tp, &self.net.sysctl);
+        // So every second segment is acknowledged, whatever its size, unless told otherwise.
+        let one_is_waiting =
+            tp.t_timers.is_active(TcpTimer::Delack) && tp.t_delacked >= tp.delack_segs(sysctl) - 1;
+        if one_is_waiting && sysctl.delack_running_timer() != 0 {
+            AckDecision::TimerRunning
+        } else if tp.is(Tf::RXWIN0SENT) && sysctl.delack_rxwin0sent() != 0 {
+            // The peer believes that our window is closed, and sends nothing until it hears.
+            AckDecision::ZeroWindowSent
+        } else if tlen > tp.t_maxseg {
+            AckDecision::Coalesced
+        } else if sysctl.delayed_ack() == 0 || tp.delack_segs(sysctl) == 1 {
+            AckDecision::Disabled
+        } else {
+            AckDecision::Delay
+        }
+    }
+
+    /// Starts the timer for an ACK that is owed, if nothing sent meanwhile has carried it.
+    #[inline]
+    pub(super) fn check_delack(&mut self) {
+        if !self.tp.is(Tf::DELACK) {
+            return;
+        }
+        self.tp.t_flags -= Tf::DELACK;
+        // Before the running timer had a say, each segment simply restarted it.
+        let restarts = self.net.sysctl.delack_running_timer() == 0;
+        if restarts || !self.tp.t_timers.is_active(TcpTimer::Delack) {
+            self.tcp_timer_activate(TcpTimer::Delack, self.tp.delacktime(&self.net.sysctl));
+        }
+    }
+
+    /// Moves the bytes at `rcv_nxt` to the receive buffer, and says how many there was memory for.
+    #[inline]
+    pub(in crate::tcp) fn deliver(&mut self, data: Data<'_>) -> u32 {
+        let taken = if self.so.is(SoState::CANTRCVMORE) {
+            data.len()
+        } else if self.tp.is(Tf::OOB_EXPECTED) {
+            self.tcp_pulloutofband(data.unshared())
+        } else {
+            self.so.so_rcv.sbappendstream(&mut self.net.pool, data, Purpose::Receive)
+        };
+        self.advance_rcv_nxt(taken);
+        taken
+    }
+
+    #[inline]
+    pub(in crate::tcp) fn advance_rcv_nxt(&mut self, len: u32) {
+        self.tp.rcv_nxt += len;
+        self.stat().tcps_rcvbyte += u64::from(len);
+        if len > 0 {
+            self.so.sorwakeup();
+        }
+    }
+
+    /// Appends `data` without the urgent byte, if it has it, and keeps that for `MSG_OOB`. The
+    /// byte is stepped over, never moved: its cluster may be shared.
+    #[cold]
+    fn tcp_pulloutofband(&mut self, data: Data<'_>) -> u32 {
+        let (sb, pool) = (&mut self.so.so_rcv, &mut self.net.pool);
+        let before = (self.tp.rcv_up - 1).since(self.tp.rcv_nxt);
+        let taken = sb.sbappendstream(pool, data.take(before), Purpose::Receive);
+        let mut urgent = [0];
+        if taken < before || pool.m_copydata(data.skip(before), &mut urgent) == 0 {
+            return taken;
+        }
+        self.tp.t_iobc = urgent[0];
+        self.tp.t_flags = (self.tp.t_flags - Tf::OOB_EXPECTED) | Tf::OOB_HAVEDATA;
+        self.so.so_wakeups |= sys::socket::Ready::URGENT;
+        before + 1 + sb.sbappendstream(pool, data.skip(before + 1), Purpose::Receive)
+    }
+
+    /// The peer has sent all that it will.
+    pub(super) fn fin_input(&mut self) -> Step {
+        self.so.socantrcvmore();
+        self.tp.rcv_nxt += 1;
+        self.tp.t_flags |= Tf::ACKNOW;
+        match self.tp.t_state {
+            TcpState::FinWait1 => self.tcp_state_change(TcpState::Closing),
+            TcpState::FinWait2 => {
+                self.tcp_twstart();
+                return Break(Exit::Done);
+            }
+            _ => self.tcp_state_change(TcpState::CloseWait),
+        }
+        Continue(())
+    }
+}

@@ -1,0 +1,129 @@
+//! Checking a segment and finding whom it is for. FreeBSD: `tcp_input` in `tcp_input.c`. Stevens,
+//! section 28.2.
+
+use sys::mbuf::Data;
+use sys::socket::Protocol;
+
+use crate::in_pcb::{Endpoints, IpOptions};
+use crate::ip::{Cast, Received};
+use crate::tcp::Tcp;
+use crate::tcp::header::{HEADER_LEN, Seg, TcpHdr, Th};
+use crate::tcp::options::TcpOpt;
+use crate::tcp::syncache::Expanded;
+use crate::trace::{DropReason, TraceKind};
+use crate::{Stack, TcpState};
+
+impl Stack {
+    #[inline]
+    pub(crate) fn tcp_input(&mut self, rx: &Received<'_>) {
+        self.tcp_input_split(rx, None);
+    }
+
+    /// Takes a segment whose data may lie apart from its header, as on the loopback interface.
+    pub(crate) fn tcp_input_split(&mut self, rx: &Received<'_>, apart: Option<Data<'_>>) {
+        let stat = &mut self.net.stats.tcp;
+        stat.tcps_rcvtotal += 1;
+        let bytes = rx.payload.contiguous();
+        let Some(fixed) = bytes.first_chunk() else { return stat.tcps_rcvshort += 1 };
+        let (th, inc) = (TcpHdr::parse(fixed), rx.endpoints(fixed));
+        if !rx.verify(rx.payload, &self.net.pool) {
+            return self.tcp_dropped(&inc, DropReason::BadChecksum);
+        }
+        let off = usize::from(fixed[12] >> 4) * 4;
+        let Some(options) = bytes.get(HEADER_LEN as usize..off) else {
+            return stat.tcps_rcvbadoff += 1;
+        };
+        // TCP is between two hosts. A reset to or from many could start a storm.
+        if rx.cast == Cast::Group || !inc.is_connected() || inc.lport == 0 {
+            return self.net.stats.ip_of(inc.laddr).ips_badaddr += 1;
+        }
+
+        let to = TcpOpt::tcp_dooptions(options, th.has(Th::SYN));
+        let mut seg = Seg::new(th, to, apart.unwrap_or(rx.payload.skip(off as u32)), rx.ip.tos);
+        if apart.is_some() || !self.tcp_lro_rx(&inc, rx.cast, &seg) {
+            self.tcp_findpcb(&inc, rx.cast, &mut seg);
+        }
+    }
+
+    pub(in crate::tcp) fn tcp_findpcb(&mut self, inc: &Endpoints, cast: Cast, seg: &mut Seg<'_>) {
+        while let Some(slot) = self.socks.in_pcblookup(Protocol::Tcp, inc, cast == Cast::Foreign) {
+            match self.socks[slot].tp.as_ref().map(|tp| tp.t_state) {
+                None | Some(TcpState::Closed) => break,
+                Some(TcpState::Listen) => return self.tcp_listen_input(slot, inc, seg),
+                Some(TcpState::TimeWait) => {
+                    // A new connection may replace this one, and then it is the listener's.
+                    let recycled = self.with_tcp(slot, |tcp| tcp.received(seg).tcp_twcheck(seg));
+                    if recycled != Some(true) {
+                        return;
+                    }
+                }
+                Some(_) => return self.tcp_deliver(slot, seg),
+            }
+        }
+
+        self.trace_received(inc, seg);
+        self.tcp_dropped(inc, DropReason::NoSocket);
+        let blackhole = self.net.sysctl.blackhole();
+        let is_silent = blackhole > 1 || (blackhole == 1 && seg.th.has(Th::SYN));
+        if cast == Cast::Unicast && (!is_silent || self.net.routes.in_localip(inc.faddr)) {
+            self.net.tcp_dropwithreset(inc, IpOptions::default(), seg, None);
+        }
+    }
+
+    #[inline]
+    fn tcp_deliver(&mut self, slot: u32, seg: &mut Seg<'_>) {
+        self.with_tcp(slot, |tcp| tcp.received(seg).tcp_do_segment(seg));
+    }
+
+    /// A listener keeps no state itself: the syncache does, until a handshake is complete.
+    fn tcp_listen_input(&mut self, listener: u32, inc: &Endpoints, seg: &mut Seg<'_>) {
+        let flags = seg.th.flags & (Th::RST | Th::ACK | Th::SYN);
+        if flags == Th::ACK {
+            let expanded = self.syncache_expand(listener, inc, seg);
+            let (why, reset) = match expanded {
+                Expanded::Socket(slot) => return self.tcp_deliver(slot, seg),
+                Expanded::Ignore(why) => (why, false),
+                Expanded::Refuse(why) => (why, self.net.sysctl.blackhole() != 3),
+            };
+            self.trace_received(inc, seg);
+            self.tcp_dropped(inc, why);
+            if reset {
+                self.net.tcp_dropwithreset(inc, self.socks[listener].inp.options, seg, None);
+            }
+            return;
+        }
+
+        self.trace_received(inc, seg);
+        let is_synfin = seg.th.has(Th::FIN) && self.net.sysctl.drop_synfin() != 0;
+        if flags.contains(Th::RST) {
+            self.syncache_chkrst(inc, seg);
+        } else if flags != Th::SYN || is_synfin || inc.local() == inc.peer() {
+            self.tcp_dropped(inc, DropReason::BadSyn);
+        } else {
+            self.syncache_add(listener, inc, seg);
+        }
+    }
+
+    fn trace_received(&mut self, inc: &Endpoints, seg: &Seg<'_>) {
+        self.net.trace(inc, || TraceKind::Received(seg.th.describe(&seg.to, seg.tlen(), 0)));
+    }
+
+    pub(in crate::tcp) fn tcp_dropped(&mut self, inc: &Endpoints, why: DropReason) {
+        *self.net.stats.tcp.counter(why) += 1;
+        self.net.trace(inc, || TraceKind::Dropped(why));
+    }
+}
+
+impl Tcp<'_> {
+    #[inline]
+    fn received(&mut self, seg: &Seg<'_>) -> &mut Self {
+        if self.net.trace.is_on() {
+            self.record(TraceKind::Received(seg.th.describe(
+                &seg.to,
+                seg.tlen(),
+                self.tp.snd_scale,
+            )));
+        }
+        self
+    }
+}

@@ -1,0 +1,102 @@
+//! The end of an active or a simultaneous open. Stevens, sections 28.6 and 29.3.
+
+use core::ops::ControlFlow::{Break, Continue};
+
+use kern::socket::SoState;
+use sys::errno::Errno;
+
+use super::{Exit, Step};
+use crate::tcp::Tcp;
+use crate::tcp::header::{Seg, TCP_MAXWIN, Th};
+use crate::tcp::var::Tf;
+use crate::trace::{AckDecision, DropReason, TcpTimer};
+use crate::{Limit, TcpState};
+
+impl Tcp<'_> {
+    /// Keeps what both SYNs offered.
+    pub(super) fn adopt_syn_options(&mut self, seg: &Seg<'_>) {
+        self.tcp_ecn_input_syn_sent(seg);
+        let tp = &mut *self.tp;
+        let allowed = !tp.is(Tf::NOOPT);
+        match seg.to.wscale.filter(|_| allowed && tp.is(Tf::REQ_SCALE)) {
+            Some(shift) => (tp.t_flags, tp.snd_scale) = (tp.t_flags | Tf::RCVD_SCALE, shift),
+            None => tp.t_flags -= Tf::REQ_SCALE,
+        }
+        match seg.to.ts.filter(|_| allowed && tp.is(Tf::REQ_TSTMP)) {
+            Some(ts) => {
+                tp.t_flags |= Tf::RCVD_TSTMP;
+                (tp.ts_recent, tp.ts_recent_age) = (ts.val, self.net.now);
+            }
+            None => tp.t_flags -= Tf::REQ_TSTMP,
+        }
+        if !(allowed && seg.to.sack_permitted) {
+            tp.t_flags -= Tf::SACK_PERMIT;
+        }
+        tp.snd_wnd = seg.tiwin;
+        match seg.to.mss {
+            Some(offer) => self.tcp_mss(offer),
+            None => self.tcp_mss_update(0),
+        }
+    }
+
+    /// A segment in `SYN_SENT`. If it has an ACK, that is known to be of our SYN.
+    pub(super) fn syn_sent_input(&mut self, seg: &mut Seg<'_>) -> Step {
+        if seg.th.flags.contains(Th::RST | Th::ACK) {
+            self.tcp_drop(Some(Errno::ECONNREFUSED));
+            return Break(Exit::Done);
+        }
+        if seg.th.has(Th::RST) || !seg.th.has(Th::SYN) {
+            return Break(Exit::Drop(DropReason::BadFlags));
+        }
+
+        self.tp.tcp_rcvseqinit(seg.th.seq);
+        seg.th.seq += 1;
+        seg.th.flags -= Th::SYN;
+        if seg.tlen() > self.tp.rcv_wnd {
+            self.stat().tcps_rcvpackafterwin += 1;
+            seg.data = seg.data.take(self.tp.rcv_wnd);
+            seg.th.flags -= Th::FIN;
+        }
+
+        if !seg.th.has(Th::ACK) {
+            // The SYNs crossed. Ours goes again, now with an ACK.
+            self.tp.t_flags |= Tf::ACKNOW | Tf::NEEDSYN;
+            self.tcp_timer_stop(TcpTimer::Rexmt);
+            self.tcp_state_change(TcpState::SynReceived);
+            return Continue(());
+        }
+
+        // With data on the SYN-ACK, the reply to that data may carry our ACK.
+        if seg.tlen() > 0 && self.delay_ack(seg.tlen()) == AckDecision::Delay {
+            self.tcp_timer_activate(TcpTimer::Delack, self.tp.delacktime(&self.net.sysctl));
+        } else {
+            self.tp.t_flags |= Tf::ACKNOW;
+        }
+        self.establish(seg);
+        self.tp.rcv_adv += self.tp.rcv_wnd.min(TCP_MAXWIN << self.tp.rcv_scale);
+        self.free_acked(seg);
+        Continue(())
+    }
+
+    /// Our SYN is acknowledged, and we have the peer's.
+    pub(super) fn establish(&mut self, seg: &mut Seg<'_>) {
+        self.stat().tcps_connects += 1;
+        if self.so.is(SoState::ISCONNECTING) {
+            self.so.soisconnected();
+        }
+        let tp = &mut *self.tp;
+        if tp.t_flags.contains(Tf::REQ_SCALE | Tf::RCVD_SCALE) {
+            tp.rcv_scale = tp.request_r_scale;
+        }
+        // The SYN takes a sequence number, but is not data and must not grow the window.
+        tp.snd_una += 1;
+        (tp.snd_wnd, tp.snd_wl1) = (seg.tiwin, seg.th.seq - 1);
+        let state = if tp.is(Tf::NEEDFIN) { TcpState::FinWait1 } else { TcpState::Established };
+        tp.t_flags -= Tf::NEEDSYN | Tf::NEEDFIN;
+        self.cc_conn_init();
+        self.set_limit(Limit::NoData);
+        self.tcp_state_change(state);
+        self.tcp_timer_activate(TcpTimer::Keep, self.tp.keepidle(&self.net.sysctl));
+        seg.needoutput = true;
+    }
+}

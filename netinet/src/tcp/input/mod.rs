@@ -1,0 +1,154 @@
+//! What a segment does to its connection. FreeBSD: `tcp_do_segment` in `tcp_input.c`. Stevens,
+//! chapters 28 and 29.
+
+mod ack;
+mod data;
+mod demux;
+mod handshake;
+mod predict;
+mod recovery;
+mod validate;
+
+use core::ops::ControlFlow::{self, Break, Continue};
+
+pub(super) use recovery::{Prr, TCPREXMTTHRESH};
+
+use super::Tcp;
+use super::header::{Seg, Th};
+use super::var::Tf;
+use crate::trace::{DropReason, TraceKind};
+use crate::{TcpStat, TcpState};
+
+/// The ways out of [`Tcp::tcp_do_segment`] before its end, named after FreeBSD's labels.
+pub(super) enum Exit {
+    /// Ignore the segment.
+    Drop(DropReason),
+    /// Ignore it, but tell the peer where we stand.
+    DropAfterAck(DropReason),
+    /// Answer it with a reset.
+    DropWithReset(DropReason),
+    /// It has ended the connection, or begun `TIME_WAIT`.
+    Done,
+}
+
+pub(super) type Step = ControlFlow<Exit>;
+
+impl Tcp<'_> {
+    /// Processes a segment for a connection that is past `LISTEN` and not in `TIME_WAIT`.
+    pub(super) fn tcp_do_segment(&mut self, seg: &mut Seg<'_>) {
+        match self.tcp_segment_steps(seg) {
+            Continue(()) => {
+                if seg.needoutput || self.tp.is(Tf::ACKNOW) {
+                    self.tcp_output();
+                }
+                self.check_delack();
+            }
+            Break(Exit::Drop(why)) => self.dropped(why),
+            Break(Exit::DropAfterAck(why)) => {
+                self.dropped(why);
+                self.tp.t_flags |= Tf::ACKNOW;
+                self.tcp_output();
+            }
+            Break(Exit::DropWithReset(why)) => {
+                self.dropped(why);
+                self.tcp_dropwithreset(seg);
+            }
+            Break(Exit::Done) => {}
+        }
+    }
+
+    /// The steps, in FreeBSD's order, which is mostly that of RFC 9293, section 3.10.7.
+    #[inline]
+    fn tcp_segment_steps(&mut self, seg: &mut Seg<'_>) -> Step {
+        self.check_early(seg)?;
+        self.note_arrival(seg);
+        self.check_timestamp_present(seg)?;
+
+        if self.header_prediction(seg) {
+            return Continue(());
+        }
+
+        // Whatever the buffer's state, what we advertised stands.
+        let advertised = self.tp.rcv_adv.since(self.tp.rcv_nxt);
+        self.tp.rcv_wnd = self.so.so_rcv.sbspace().max(advertised);
+
+        if self.tp.t_state == TcpState::SynSent {
+            self.syn_sent_input(seg)?;
+        } else {
+            // Does it belong to this connection, and which of its bytes are of use?
+            self.check_syn_received_ack(seg)?;
+            self.check_rst(seg)?;
+            self.check_syn(seg)?;
+            self.check_paws(seg)?;
+            self.trim_old_data(seg)?;
+            self.check_after_close(seg)?;
+            self.trim_to_window(seg)?;
+            self.record_timestamp(seg);
+
+            // What does it say of our data?
+            self.ack_input(seg)?;
+        }
+
+        // What does it bring?
+        self.update_send_window(seg);
+        self.urgent_input(seg);
+        if self.data_input(seg) { self.fin_input() } else { Continue(()) }
+    }
+
+    /// What is learned from any segment, before it is known to be valid.
+    #[inline]
+    fn note_arrival(&mut self, seg: &mut Seg<'_>) {
+        self.tp.t_rcvtime = self.net.now;
+        self.tp.t_flags -= Tf::PROBED;
+
+        // The window of a SYN is never scaled (RFC 7323, section 2.2).
+        let scale = if seg.th.has(Th::SYN) { 0 } else { self.tp.snd_scale };
+        seg.tiwin = u32::from(seg.th.win) << scale;
+
+        self.tcp_ecn_input_segment(seg);
+
+        // With tiny segments a peer could shatter the scoreboard, so its SACKs are not heeded.
+        if self.tp.t_maxseg < self.net.sysctl.mssdflt() {
+            seg.to.sacks.clear();
+        }
+        if self.tp.t_state == TcpState::SynSent && seg.th.has(Th::SYN) {
+            self.adopt_syn_options(seg);
+        }
+        if !self.tp.is(Tf::RCVD_TSTMP) {
+            seg.to.ts = None;
+        }
+
+        // An echo of zero means none, and one from the future is a lie.
+        let echo = seg.to.ts.map(|ts| ts.ecr).filter(|&ecr| ecr != 0);
+        let tick = echo.map(|ecr| ecr.wrapping_sub(self.tp.ts_offset));
+        seg.tsecr = tick.filter(|&tick| !super::seq::tstmp_lt(self.net.ticks, tick));
+    }
+
+    pub(super) fn dropped(&mut self, why: DropReason) {
+        *self.stat().counter(why) += 1;
+        self.trace(TraceKind::Dropped(why));
+    }
+}
+
+impl TcpStat {
+    /// The counter of segments that are dropped for a reason.
+    pub(super) fn counter(&mut self, why: DropReason) -> &mut u64 {
+        match why {
+            DropReason::BadChecksum => &mut self.tcps_rcvbadsum,
+            DropReason::NoSocket => &mut self.tcps_rcvnoport,
+            DropReason::BadFlags => &mut self.tcps_rcvbadflags,
+            DropReason::MissingTimestamp => &mut self.tcps_rcvmissingts,
+            DropReason::Paws => &mut self.tcps_pawsdrop,
+            DropReason::BadReset => &mut self.tcps_badrst,
+            DropReason::BadSyn => &mut self.tcps_badsyn,
+            DropReason::BadAck => &mut self.tcps_rcvacktoomuch,
+            DropReason::AckTooOld => &mut self.tcps_rcvacktooold,
+            DropReason::Duplicate => &mut self.tcps_rcvduppack,
+            DropReason::BeyondWindow => &mut self.tcps_rcvpackafterwin,
+            DropReason::AfterClose => &mut self.tcps_rcvafterclose,
+            DropReason::ReassemblyFull => &mut self.tcps_rcvreassfull,
+            DropReason::ListenOverflow => &mut self.tcps_listendrop,
+            DropReason::NoMemory => &mut self.tcps_rcvmemdrop,
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Whether to send, and what. FreeBSD: `tcp_output.c`. Stevens, chapter 26.
+
+mod length;
+mod rules;
+mod send;
+
+use super::Tcp;
+use super::header::Th;
+use super::seq::Seq;
+use super::var::Tf;
+use crate::trace::{SendReason, TcpTimer, TraceKind};
+use crate::{Limit, TcpState};
+
+/// Where a segment's data comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Source {
+    /// `snd_nxt`: new data, or the data after a timeout.
+    Next,
+    /// This hole of the scoreboard.
+    Hole(usize),
+    /// One segment that recovery has asked for.
+    Resend(SendReason),
+}
+
+/// The segment that could be sent next.
+pub(super) struct Plan {
+    source: Source,
+    pub seq: Seq,
+    pub len: u32,
+    pub flags: Th,
+    /// What keeps `len` from being larger.
+    pub limit: Limit,
+    /// Something other than `limit` has cut it short, so another segment may follow.
+    sendalot: bool,
+}
+
+impl Tcp<'_> {
+    /// Sends whatever should be sent now. It is always safe to call.
+    pub(crate) fn tcp_output(&mut self) {
+        if self.tp.t_state <= TcpState::Listen {
+            return;
+        }
+        self.tcp_check_route();
+        let idle = self.is_idle();
+        let limit = loop {
+            // How much do the windows allow? Is that worth a segment, or is there another reason?
+            let mut plan = self.how_much();
+            let reason = match self.whether(&mut plan, idle) {
+                Ok(reason) => reason,
+                Err(limit) => break limit,
+            };
+            if !self.send(&mut plan, reason, idle) {
+                break Limit::DeviceQueue;
+            }
+            if !plan.sendalot {
+                break plan.limit;
+            }
+        };
+        self.hold(limit);
+    }
+
+    /// Whether nothing is in flight, for Nagle's rule. It is judged once for a whole call, so one
+    /// write to an idle connection sends its short tail too.
+    #[inline]
+    fn is_idle(&mut self) -> bool {
+        let (tp, net) = (&*self.tp, &*self.net);
+        let idle = tp.is(Tf::LASTIDLE) || tp.snd_max == tp.snd_una;
+        let last_active = tp.t_sndtime.map_or(tp.t_rcvtime, |sent| sent.min(tp.t_rcvtime));
+        if idle && net.millis_since(last_active) >= tp.t_rxtcur && tp.t_state.have_established() {
+            // No ACKs are left to pace a whole window (RFC 5681, section 4.1).
+            self.cc_after_idle();
+        }
+        let more_to_come = self.tp.is(Tf::MORETOCOME);
+        self.tp.t_flags.set(Tf::LASTIDLE, idle && more_to_come);
+        idle && !more_to_come
+    }
+
+    /// Makes sure that something will call `tcp_output` again, if there is anything left to do.
+    #[inline]
+    fn hold(&mut self, limit: Limit) {
+        let timers = &self.tp.t_timers;
+        if !timers.is_active(TcpTimer::Rexmt) && !timers.is_active(TcpTimer::Persist) {
+            if self.tp.outstanding() > 0 {
+                self.tcp_start_rexmt();
+            } else if self.so.so_snd.sbavail() > 0 && !self.waits_for_device() {
+                // Window updates can be lost, so we shall have to ask.
+                self.tp.t_rxtshift = 0;
+                self.tcp_setpersist();
+            }
+        }
+        let writer_waits = limit == Limit::NoData && self.so.so_snd.wait;
+        let limit = if writer_waits { Limit::SendBuffer } else { limit };
+        self.set_limit(limit);
+        self.trace(TraceKind::Held(limit));
+    }
+
+    /// Notes what holds the sender back, and adds up the time under what did before.
+    #[inline]
+    pub(super) fn set_limit(&mut self, limit: Limit) {
+        let (tp, now) = (&mut *self.tp, self.net.now);
+        if limit != tp.t_limit {
+            tp.t_limited[tp.t_limit as usize] += now.as_nanos() - tp.t_limit_since.as_nanos();
+            (tp.t_limit, tp.t_limit_since) = (limit, now);
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Whether a segment is worth sending, and the window that it advertises: Nagle's rule, and
+//! avoiding the silly window syndrome at both ends (RFC 9293, section 3.8.6.2). Stevens, 26.3.
+
+use super::{Plan, Source};
+use crate::Limit;
+use crate::tcp::Tcp;
+use crate::tcp::header::{TCP_MAXWIN, Th};
+use crate::tcp::var::Tf;
+use crate::trace::SendReason;
+
+impl Tcp<'_> {
+    /// Why `plan` should be sent, or what holds it back. Data that is not worth a segment of its
+    /// own still rides on one that is sent for another reason.
+    #[inline]
+    pub(super) fn whether(&mut self, plan: &mut Plan, idle: bool) -> Result<SendReason, Limit> {
+        let is_new_data = plan.len > 0 && plan.seq == self.tp.snd_max;
+        if let Some(limit) = self.device_holds(plan.len, is_new_data, plan.flags) {
+            (plan.len, plan.limit, plan.sendalot) = (0, limit, false);
+            plan.flags -= Th::FIN;
+        }
+        if let Source::Resend(reason) = plan.source {
+            return Ok(reason);
+        }
+        let held = match plan.len {
+            0 => plan.limit,
+            _ => match self.sender_sws(plan, idle) {
+                Ok(reason) => return Ok(reason),
+                Err(limit) => limit,
+            },
+        };
+
+        let (tp, flags) = (&*self.tp, plan.flags);
+        if flags.contains(Th::SYN) && (tp.is(Tf::ACKNOW) || !tp.is(Tf::NEEDSYN)) {
+            Ok(SendReason::Syn)
+        } else if flags.contains(Th::FIN) && (!tp.is(Tf::SENTFIN) || tp.snd_nxt == tp.snd_una) {
+            Ok(SendReason::Fin)
+        } else if tp.is(Tf::ACKNOW) {
+            Ok(if tp.is(Tf::DELACK_EXPIRED) { SendReason::DelayedAck } else { SendReason::AckNow })
+        } else if self.should_update_window() {
+            Ok(SendReason::WindowUpdate)
+        } else if tp.is(Tf::FORCEDATA) && tp.snd_up.gt(tp.snd_nxt) {
+            Ok(SendReason::Urgent)
+        } else {
+            Err(held)
+        }
+    }
+
+    /// Whether data is worth a segment of its own.
+    #[inline]
+    fn sender_sws(&self, plan: &Plan, idle: bool) -> Result<SendReason, Limit> {
+        let tp = &*self.tp;
+        let is_old = plan.seq.lt(tp.snd_max);
+        if matches!(plan.source, Source::Hole(_)) {
+            return Ok(SendReason::SackHole);
+        }
+        if is_old && !tp.is(Tf::FORCEDATA) {
+            return Ok(SendReason::Retransmit);
+        }
+        if plan.len >= tp.tcp_maxseg() {
+            return Ok(SendReason::FullSegment);
+        }
+        let tail = match plan.limit {
+            Limit::NoData => self.nagle(idle),
+            Limit::PeerWindow => Err(Limit::SillyWindow),
+            limit => Err(limit),
+        };
+        match tail {
+            Err(_) if tp.is(Tf::FORCEDATA) => Ok(SendReason::Forced),
+            // A peer with a tiny buffer would never have room for a full segment.
+            Err(_) if tp.max_sndwnd > 0 && plan.len >= tp.max_sndwnd / 2 => {
+                Ok(SendReason::HalfWindow)
+            }
+            tail => tail,
+        }
+    }
+
+    /// Whether a short segment that empties the buffer may go: one at a time, unless the program
+    /// says otherwise (RFC 896).
+    #[inline]
+    pub(super) fn nagle(&self, idle: bool) -> Result<SendReason, Limit> {
+        if self.tp.is(Tf::MORETOCOME | Tf::NOPUSH) {
+            Err(Limit::Cork)
+        } else if idle {
+            Ok(SendReason::Idle)
+        } else if self.tp.is(Tf::NODELAY) {
+            Ok(SendReason::NoDelay)
+        } else {
+            Err(Limit::Nagle)
+        }
+    }
+
+    /// The room in the receive buffer, as far as the window field can say it.
+    #[inline]
+    fn recwin(&self) -> u32 {
+        self.so.so_rcv.sbspace().min(TCP_MAXWIN << self.tp.rcv_scale)
+    }
+
+    /// Whether the window has opened enough to spend a segment on saying so.
+    #[inline]
+    fn should_update_window(&self) -> bool {
+        let (tp, recwin, hiwat) = (&*self.tp, self.recwin(), self.so.so_rcv.hiwat());
+        let oldwin = tp.rcv_adv.since(tp.rcv_nxt);
+        let can_use_it = tp.t_state.have_established() && !tp.t_state.have_rcvd_fin();
+        if recwin >> tp.rcv_scale <= oldwin >> tp.rcv_scale || tp.is(Tf::DELACK) || !can_use_it {
+            return false;
+        }
+        let adv = recwin - oldwin;
+        // With a large buffer that has room, the next ACK of data will be soon enough.
+        let is_pressing = adv >= hiwat / 4
+            || recwin <= hiwat / 8
+            || hiwat <= 8 * tp.t_maxseg
+            || adv >= TCP_MAXWIN << tp.rcv_scale;
+        (adv >= 2 * tp.t_maxseg && is_pressing) || 2 * adv >= hiwat
+    }
+
+    /// The window to advertise, in bytes: nothing rather than a sliver, but never less than before.
+    #[inline]
+    pub(in crate::tcp) fn receiver_sws(&self) -> u32 {
+        let (tp, sb) = (&*self.tp, &self.so.so_rcv);
+        let mut recwin = self.recwin();
+        if recwin < sb.hiwat() / 4 && recwin < tp.t_maxseg {
+            recwin = 0;
+        }
+        recwin = recwin.max(tp.rcv_adv.since(tp.rcv_nxt));
+        // Rounding up keeps the edge from retreating. Departure: a peer that sends less than one
+        // unit at a time could so push it on for ever, and far enough past full we round down.
+        let unit = 1 << tp.rcv_scale;
+        let is_overfull = sb.sbavail() / 2 > sb.hiwat() + TCP_MAXWIN;
+        if is_overfull { recwin & !(unit - 1) } else { (recwin + unit - 1) & !(unit - 1) }
+    }
+}

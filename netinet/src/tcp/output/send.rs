@@ -1,0 +1,247 @@
+//! Building a segment, and recording that it has gone. Stevens, sections 26.5 and 26.7.
+
+use sys::mbuf::Chain;
+
+use super::{Plan, Source};
+use crate::ip::{IP_MAXPACKET, IPPROTO_TCP, header_len};
+use crate::tcp::Tcp;
+use crate::tcp::header::{HEADER_LEN, TCP_MAXWIN, TcpHdr, Th};
+use crate::tcp::options::{TcpOpt, Timestamp};
+use crate::tcp::var::Tf;
+use crate::trace::{SendReason, TcpTimer, TraceKind};
+use crate::{Interface, Limit};
+
+impl Tcp<'_> {
+    /// Sends `plan`, or as much of it as one packet takes. It fails only for lack of queue space
+    /// or of mbufs, and then the connection is parked until a packet leaves.
+    #[inline]
+    pub(super) fn send(&mut self, plan: &mut Plan, reason: SendReason, idle: bool) -> bool {
+        let mut to = self.options(plan.flags);
+        let transport = to.tcp_addoptions();
+        let segsz = self.tp.t_maxseg - (transport.len() as u32 - HEADER_LEN);
+        if plan.len > segsz {
+            self.fit(plan, segsz, idle);
+        }
+        let Some(data) = self.copy_data(plan) else {
+            self.park();
+            return false;
+        };
+
+        let mut ip = self.inp.options.header(self.net, &self.inp.inc, IPPROTO_TCP);
+        let recwin = self.receiver_sws();
+        let mut th = self.header(plan, recwin);
+        ip.tos |= self.tcp_ecn_output(&mut th.flags, plan.len > 0 && plan.seq == self.tp.snd_max);
+
+        let mut m = th.packet(ip, &self.inp.inc, transport, data, reason);
+        m.tso_segsz = (plan.len > segsz).then_some(segsz as u16);
+        m.dont_fragment = self.does_pmtud();
+        m.completion = self.charge(plan.len);
+        if let Err(error) = self.net.ip_output(m, self.inp.route) {
+            // It is as good as lost, and the timers will deal with that.
+            self.tp.t_softerror = Some(error);
+            self.tp.t_devq.forget();
+        }
+
+        self.count_sent(plan, reason);
+        self.advance_send_sequence(plan, &th);
+        self.note_acknowledged(&th, recwin);
+        if self.net.trace.is_on() {
+            self.record(TraceKind::Sent(th.describe(&to, plan.len, self.tp.rcv_scale), reason));
+        }
+        true
+    }
+
+    #[inline]
+    pub(in crate::tcp) fn options(&mut self, flags: Th) -> TcpOpt {
+        let (mut to, is_syn) = (TcpOpt::default(), flags.contains(Th::SYN));
+        if self.tp.is(Tf::NOOPT) {
+            return to;
+        }
+        let tp = &*self.tp;
+        if tp.is(Tf::RCVD_TSTMP) || (is_syn && tp.is(Tf::REQ_TSTMP)) {
+            to.ts = Some(Timestamp {
+                val: self.net.ticks.wrapping_add(tp.ts_offset),
+                ecr: tp.ts_recent,
+            });
+        }
+        if is_syn {
+            to.mss = Some(self.net.tcp_mssopt(&self.inp.inc, self.inp.options));
+            to.wscale = tp.is(Tf::REQ_SCALE).then_some(tp.request_r_scale);
+            to.sack_permitted = tp.is(Tf::SACK_PERMIT);
+        } else if !tp.sackblks.is_empty() {
+            to.sacks = tp.sackblks.blocks();
+        }
+        to
+    }
+
+    /// Cuts more than one segment's worth down to what one packet takes.
+    #[inline]
+    fn fit(&mut self, plan: &mut Plan, segsz: u32, idle: bool) {
+        let mut len = plan.len.min(self.tso_limit(plan, segsz));
+        if len > segsz {
+            // A device that does TSO takes the short end of the data along with the rest, as in
+            // FreeBSD. Our stand-in for one sends just what separate segments would have.
+            let has_tso = self.inp.route.is_some_and(|nh| self.net.ifnet(nh.ifp).config.tso);
+            let is_end = len == plan.len && plan.limit == Limit::NoData;
+            if !(is_end && (has_tso || plan.flags.contains(Th::FIN) || self.nagle(idle).is_ok())) {
+                len -= len % segsz;
+            }
+        }
+        if len < plan.len {
+            (plan.len, plan.sendalot) = (len, plan.source == Source::Next || plan.sendalot);
+            plan.flags -= Th::FIN;
+        }
+    }
+
+    /// The most data for one packet. All segments of a burst get the same header, so what must
+    /// differ between them, or be said only once, rules a burst out.
+    #[inline]
+    fn tso_limit(&mut self, plan: &Plan, segsz: u32) -> u32 {
+        let tp = &*self.tp;
+        let is_plain =
+            plan.source == Source::Next && tp.snd_up.leq(plan.seq) && !tp.sackblks.has_duplicate();
+        // Without Don't Fragment each segment needs an IP identifier of its own.
+        let can_cut =
+            self.does_pmtud() || self.inp.route.is_some_and(|nh| nh.ifp == Interface::LOOPBACK);
+        if self.net.sysctl.tso() == 0 || !is_plain || !can_cut {
+            return segsz;
+        }
+        let headers = header_len(self.inp.inc.faddr) + HEADER_LEN + (tp.t_maxseg - segsz);
+        self.tso_autosize(plan.seq, IP_MAXPACKET - headers).max(segsz)
+    }
+
+    #[inline]
+    fn copy_data(&mut self, plan: &Plan) -> Option<Chain> {
+        if self.inp.route.is_some_and(|nh| self.net.ifnet(nh.ifp).room() == 0) {
+            return None;
+        }
+        match plan.len {
+            0 => Some(Chain::default()),
+            len => self.so.so_snd.sbcopy(&mut self.net.pool, plan.seq.since(self.tp.snd_una), len),
+        }
+    }
+
+    #[inline]
+    fn header(&self, plan: &Plan, recwin: u32) -> TcpHdr {
+        let (tp, mut flags) = (&*self.tp, plan.flags);
+        let seq = if plan.len > 0 || flags.contains(Th::SYN) {
+            plan.seq
+        } else if flags.contains(Th::FIN) {
+            tp.snd_una + self.so.so_snd.sbavail()
+        } else {
+            self.empty_segment_seq()
+        };
+        if plan.len > 0 && (seq + plan.len).since(tp.snd_una) == self.so.so_snd.sbavail() {
+            flags |= Th::PUSH;
+        }
+        let urp = u16::try_from(tp.snd_up.since(seq)).unwrap_or(0);
+        flags.set(Th::URG, urp != 0 && !flags.contains(Th::SYN));
+        let win = match flags.contains(Th::SYN) {
+            true => self.so.so_rcv.sbspace().min(TCP_MAXWIN),
+            false => recwin >> tp.rcv_scale,
+        };
+        TcpHdr {
+            seq,
+            ack: tp.rcv_nxt,
+            flags,
+            win: win as u16,
+            urp: if flags.contains(Th::URG) { urp } else { 0 },
+        }
+    }
+
+    /// The number for a segment that takes none. It must be in the peer's window, which `snd_nxt`
+    /// is not while we retransmit, and `snd_max` is not after a window probe.
+    #[inline]
+    pub(in crate::tcp) fn empty_segment_seq(&self) -> crate::tcp::seq::Seq {
+        if self.tp.t_timers.is_active(TcpTimer::Persist) {
+            self.tp.snd_nxt
+        } else {
+            self.tp.snd_max
+        }
+    }
+
+    #[inline]
+    fn count_sent(&mut self, plan: &Plan, reason: SendReason) {
+        let (stat, tp, len) = (&mut self.net.stats.tcp, &mut *self.tp, u64::from(plan.len));
+        stat.tcps_sndtotal += 1;
+        stat.tcps_sack_send_blocks += u64::from(!tp.sackblks.is_empty());
+        match reason {
+            SendReason::Syn | SendReason::Fin if len == 0 => stat.tcps_sndctrl += 1,
+            SendReason::WindowUpdate if len == 0 => stat.tcps_sndwinup += 1,
+            SendReason::Urgent if len == 0 => stat.tcps_sndurg += 1,
+            _ if len == 0 => stat.tcps_sndacks += 1,
+            _ if len == 1 && tp.is(Tf::FORCEDATA) => stat.tcps_sndprobe += 1,
+            _ if plan.seq.lt(tp.snd_max) => {
+                tp.t_sndrexmitpack = tp.t_sndrexmitpack.wrapping_add(1);
+                stat.tcps_sndrexmitpack += 1;
+                stat.tcps_sndrexmitbyte += len;
+                stat.tcps_sack_rexmits += u64::from(reason == SendReason::SackHole);
+            }
+            _ => {
+                stat.tcps_sndpack += 1;
+                stat.tcps_sndbyte += len;
+            }
+        }
+    }
+
+    /// Moves past what was sent, times it, and makes sure that it will be sent again if need be.
+    #[inline]
+    fn advance_send_sequence(&mut self, plan: &Plan, th: &TcpHdr) {
+        let (tp, now) = (&mut *self.tp, self.net.now);
+        let end = th.seq + plan.len + u32::from(th.has(Th::SYN | Th::FIN));
+        if end == th.seq {
+            return;
+        }
+        if th.has(Th::FIN) {
+            tp.t_flags |= Tf::SENTFIN;
+        }
+        if plan.len > 0 {
+            tp.t_flags.set(Tf::PLPMTU_MAXSEGSNT, plan.len >= tp.tcp_maxseg());
+        }
+        if tp.is(Tf::RECOVERY) {
+            tp.prr.prr_out = tp.prr.prr_out.saturating_add(plan.len);
+        }
+        if tp.is(Tf::FORCEDATA) && tp.t_timers.is_active(TcpTimer::Persist) {
+            // A probe will most likely be refused, so `snd_nxt` stays to send its byte again.
+            tp.snd_max = tp.snd_max.max(end);
+            return;
+        }
+
+        match plan.source {
+            Source::Next => tp.snd_nxt = end,
+            Source::Hole(index) => tp.scoreboard.note_resent(index, plan.len, tp.snd_max),
+            Source::Resend(_) => {}
+        }
+        let is_new = end.gt(tp.snd_max);
+        if is_new {
+            if tp.snd_una == tp.snd_max {
+                tp.t_acktime = Some(now);
+            }
+            if tp.t_rtttime.is_none() {
+                (tp.t_rtttime, tp.t_rtseq) = (Some(now), tp.snd_max);
+            }
+            (tp.snd_max, tp.t_sndtime) = (end, Some(now));
+        }
+        if !tp.t_timers.is_active(TcpTimer::Rexmt) {
+            self.tcp_stop_persist();
+            self.tcp_start_rexmt();
+        }
+        if is_new {
+            self.tcp_tlp_schedule();
+        }
+    }
+
+    /// Every segment is an ACK, and a window update.
+    #[inline]
+    fn note_acknowledged(&mut self, th: &TcpHdr, recwin: u32) {
+        let tp = &mut *self.tp;
+        tp.rcv_adv = tp.rcv_adv.max(tp.rcv_nxt + recwin);
+        (tp.last_ack_sent, tp.t_delacked) = (tp.rcv_nxt, 0);
+        tp.t_flags -= Tf::ACKNOW | Tf::DELACK | Tf::DELACK_EXPIRED;
+        tp.t_flags.set(Tf::RXWIN0SENT, th.win == 0);
+        tp.t_sndzerowin = tp.t_sndzerowin.wrapping_add((th.win == 0).into());
+        tp.sackblks.tcp_clean_dsack_blocks();
+        tp.rfbuf_ts.get_or_insert(self.net.ticks);
+        self.tcp_timer_stop(TcpTimer::Delack);
+    }
+}

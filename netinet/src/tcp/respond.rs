@@ -1,0 +1,134 @@
+//! Segments that are sent without `tcp_output`: resets, challenges and keepalive probes. FreeBSD:
+//! `tcp_respond` and `tcp_dropwithreset`. Stevens, sections 26.9 and 29.11.
+
+use sys::mbuf::Chain;
+use sys::time::Instant;
+
+use super::Tcp;
+use super::header::{Seg, TcpHdr, Th};
+use super::options::{TcpOpt, Timestamp};
+use super::seq::Seq;
+use crate::in_pcb::{Endpoints, IpOptions};
+use crate::ip::{IPPROTO_TCP, Reply};
+use crate::net::Net;
+use crate::trace::{SendReason, TraceKind};
+
+/// A connection's allowance of challenge ACKs (RFC 5961, section 7).
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ChallengeLimit {
+    epoch_end: Instant,
+    count: u16,
+}
+
+impl ChallengeLimit {
+    pub fn tcp_challenge_ack_check(&mut self, net: &mut Net) -> bool {
+        // Were resets alone counted there, that count would tell a stranger which connections exist.
+        net.badport_bandlim(Reply::Reset);
+        let (limit, window) = (net.sysctl.ack_war_cnt(), net.sysctl.ack_war_timewindow());
+        if limit == 0 || window == 0 {
+            return true;
+        }
+        if net.now >= self.epoch_end {
+            *self = Self { epoch_end: net.after(window), count: 0 };
+        }
+        let allowed = u32::from(self.count) < limit;
+        self.count += u16::from(allowed);
+        allowed
+    }
+}
+
+impl Net {
+    /// Sends one segment with no data.
+    pub(super) fn tcp_respond(
+        &mut self,
+        inc: &Endpoints,
+        ip: IpOptions,
+        th: TcpHdr,
+        to: &mut TcpOpt,
+        reason: SendReason,
+    ) {
+        let mut m = th.packet(
+            ip.header(self, inc, IPPROTO_TCP),
+            inc,
+            to.tcp_addoptions(),
+            Chain::default(),
+            reason,
+        );
+        m.dont_fragment = self.sysctl.path_mtu_discovery() != 0;
+        let stat = &mut self.stats.tcp;
+        stat.tcps_sndtotal += 1;
+        *(if th.has(Th::RST | Th::SYN) {
+            &mut stat.tcps_sndctrl
+        } else {
+            &mut stat.tcps_sndacks
+        }) += 1;
+        // A failure has been counted, and is no different from a loss.
+        let _ = self.ip_output(m, self.route(inc.faddr));
+        // A connection reports its own, with its tcpcb.
+        if matches!(reason, SendReason::Syn | SendReason::Reset) {
+            self.trace(inc, || TraceKind::Sent(th.describe(to, 0, 0), reason));
+        }
+    }
+
+    /// Refuses a segment with a reset that its sender will believe (RFC 9293, section 3.10.7.1).
+    pub(super) fn tcp_dropwithreset(
+        &mut self,
+        inc: &Endpoints,
+        ip: IpOptions,
+        seg: &Seg<'_>,
+        ts: Option<Timestamp>,
+    ) {
+        if seg.th.has(Th::RST) || !self.badport_bandlim(Reply::Reset) {
+            return;
+        }
+        let th = match seg.th.has(Th::ACK) {
+            true => TcpHdr { seq: seg.th.ack, flags: Th::RST, ..TcpHdr::default() },
+            false => TcpHdr { ack: seg.end(), flags: Th::RST | Th::ACK, ..TcpHdr::default() },
+        };
+        self.tcp_respond(inc, ip, th, &mut TcpOpt { ts, ..TcpOpt::default() }, SendReason::Reset);
+    }
+}
+
+impl Tcp<'_> {
+    pub(super) fn tcp_dropwithreset(&mut self, seg: &Seg<'_>) {
+        let ts = self.options(Th::RST).ts.filter(|_| !self.inp.dropped);
+        self.net.tcp_dropwithreset(&self.inp.inc, self.inp.options, seg, ts);
+    }
+
+    /// Tells the peer that we have given the connection up.
+    pub(super) fn tcp_send_reset(&mut self) {
+        let (seq, ack) = (self.empty_segment_seq(), self.tp.rcv_nxt);
+        let th = TcpHdr { seq, ack, flags: Th::RST | Th::ACK, ..TcpHdr::default() };
+        let mut to = TcpOpt { ts: self.options(th.flags).ts, ..TcpOpt::default() };
+        self.net.tcp_respond(&self.inp.inc, self.inp.options, th, &mut to, SendReason::Reset);
+    }
+
+    /// Sends a bare ACK numbered `seq`.
+    pub(super) fn tcp_respond_ack(&mut self, seq: Seq, reason: SendReason) {
+        let window = self.receiver_sws();
+        let tp = &mut *self.tp;
+        let th = TcpHdr {
+            seq,
+            ack: tp.rcv_nxt,
+            flags: Th::ACK,
+            win: (window >> tp.rcv_scale) as u16,
+            urp: 0,
+        };
+        (tp.last_ack_sent, tp.rcv_adv) = (tp.rcv_nxt, tp.rcv_adv.max(tp.rcv_nxt + window));
+        let mut to = TcpOpt { ts: self.options(th.flags).ts, ..TcpOpt::default() };
+        self.net.tcp_respond(&self.inp.inc, self.inp.options, th, &mut to, reason);
+        self.trace(TraceKind::Sent(th.describe(&to, 0, self.tp.rcv_scale), reason));
+    }
+
+    pub(super) fn tcp_send_challenge_ack(&mut self) {
+        if self.tp.t_challenge.tcp_challenge_ack_check(self.net) {
+            self.tcp_respond_ack(self.tp.snd_nxt, SendReason::ChallengeAck);
+        }
+    }
+
+    /// A segment just left of the peer's window obliges it to answer.
+    pub(super) fn tcp_send_keepalive(&mut self) {
+        self.stat().tcps_keepprobe += 1;
+        self.tcp_respond_ack(self.tp.snd_una - 1, SendReason::Keepalive);
+    }
+}

@@ -1,0 +1,64 @@
+//! What we tell the sender with SACK (RFC 2018) and D-SACK (RFC 2883). FreeBSD: the receiver's
+//! half of `tcp_sack.c`.
+
+use arrayvec::ArrayVec;
+
+use super::seq::{SackBlk, Seq};
+
+const MAX_SACK_BLKS: usize = 6;
+
+#[derive(Default)]
+pub(crate) struct SackReport {
+    /// Runs of the reassembly queue, the one that last grew first.
+    blocks: ArrayVec<SackBlk, MAX_SACK_BLKS>,
+    /// Bytes that the last segment repeated. They are reported once.
+    duplicate: Option<SackBlk>,
+}
+
+impl SackReport {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.blocks.is_empty() && self.duplicate.is_none()
+    }
+
+    pub fn len(&self) -> usize {
+        self.blocks.len()
+    }
+
+    #[inline]
+    pub fn has_duplicate(&self) -> bool {
+        self.duplicate.is_some()
+    }
+
+    /// Notes repeated bytes. Of several such parts of one segment, only the first is reported.
+    pub fn note_duplicate(&mut self, blk: SackBlk) {
+        if self.duplicate.is_none_or(|first| first.end.gt(blk.start)) {
+            self.duplicate = Some(blk);
+        }
+    }
+
+    #[inline]
+    pub fn tcp_clean_dsack_blocks(&mut self) {
+        self.duplicate = None;
+    }
+
+    /// Puts first the run that a segment has just gone into, in place of those that it swallowed.
+    pub fn tcp_update_sack_list(&mut self, run: SackBlk) {
+        self.blocks.retain(|blk| blk.overlap(run).is_none());
+        self.blocks.truncate(MAX_SACK_BLKS - 1);
+        self.blocks.insert(0, run);
+    }
+
+    pub fn forget_below(&mut self, rcv_nxt: Seq) {
+        self.blocks.retain(|blk| blk.start.gt(rcv_nxt));
+    }
+
+    pub fn forget_all(&mut self) {
+        self.blocks.clear();
+    }
+
+    /// The blocks for the next segment.
+    pub fn blocks(&self) -> ArrayVec<SackBlk, 4> {
+        self.duplicate.iter().chain(&self.blocks).copied().take(4).collect()
+    }
+}

@@ -1,0 +1,97 @@
+//! Reading a control block from outside: `TCP_INFO`, and the invariants that tests check.
+
+use core::time::Duration;
+
+use kern::socket::Socket as So;
+
+use super::var::{Tcpcb, Tf};
+use crate::TcpInfo;
+use crate::net::{Net, millis};
+use crate::trace::TcpTimer;
+
+impl Tcpcb {
+    pub fn tcp_fill_info(&self, so: &So, net: &Net) -> TcpInfo {
+        let mut limited = self.t_limited;
+        limited[self.t_limit as usize] += net.now.as_nanos() - self.t_limit_since.as_nanos();
+        let has_wscale = self.t_flags.contains(Tf::REQ_SCALE | Tf::RCVD_SCALE);
+        TcpInfo {
+            tcpi_state: self.t_state,
+            tcpi_opt_timestamps: self.t_flags.contains(Tf::REQ_TSTMP | Tf::RCVD_TSTMP),
+            tcpi_opt_sack: self.is(Tf::SACK_PERMIT),
+            tcpi_opt_wscale: has_wscale,
+            tcpi_opt_ecn: self.is(Tf::ECN_PERMIT),
+            tcpi_snd_wscale: self.snd_scale,
+            tcpi_rcv_wscale: self.rcv_scale,
+            tcpi_rto: millis(self.t_rxtcur),
+            tcpi_rtt: Duration::from_micros(u64::from(self.t_srtt) * 1000 / 32),
+            tcpi_rttvar: Duration::from_micros(u64::from(self.t_rttvar) * 1000 / 16),
+            tcpi_rtt_fine: Duration::from_nanos(self.t_srtt_fine.into()),
+            tcpi_last_data_recv: net.now - self.t_rcvtime,
+            tcpi_snd_mss: self.t_maxseg,
+            tcpi_snd_ssthresh: self.snd_ssthresh,
+            tcpi_snd_cwnd: self.snd_cwnd,
+            tcpi_snd_wnd: self.snd_wnd,
+            tcpi_rcv_space: so.so_rcv.sbspace().max(self.rcv_adv.since(self.rcv_nxt)),
+            tcpi_iss: self.iss.0,
+            tcpi_irs: self.irs.0,
+            tcpi_snd_una: self.snd_una.0,
+            tcpi_snd_nxt: self.snd_nxt.0,
+            tcpi_snd_max: self.snd_max.0,
+            tcpi_rcv_nxt: self.rcv_nxt.0,
+            tcpi_rcv_adv: self.rcv_adv.0,
+            tcpi_snd_rexmitpack: self.t_sndrexmitpack,
+            tcpi_rcv_ooopack: self.t_rcvoopack,
+            tcpi_snd_zerowin: self.t_sndzerowin,
+            tcpi_dupacks: self.t_dupacks,
+            tcpi_backoff: self.t_rxtshift,
+            tcpi_rcv_numsacks: self.sackblks.len() as u32,
+            tcpi_snd_numholes: self.scoreboard.len() as u32,
+            tcpi_snd_queued: so.so_snd.sbavail(),
+            tcpi_snd_hiwat: so.so_snd.hiwat(),
+            tcpi_rcv_queued: so.so_rcv.sbavail(),
+            tcpi_rcv_hiwat: so.so_rcv.hiwat(),
+            tcpi_in_recovery: self.is(Tf::RECOVERY),
+            tcpi_delack: self.is(Tf::DELACK) || self.t_timers.is_active(TcpTimer::Delack),
+            tcpi_rxwin0sent: self.is(Tf::RXWIN0SENT),
+            tcpi_limit: self.t_limit,
+            limited,
+        }
+    }
+
+    /// The first thing that should hold between calls and does not.
+    #[cfg(any(test, feature = "internals"))]
+    pub fn broken_invariant(&self, sock: &crate::socktab::Sock, net: &Net) -> Option<&'static str> {
+        use crate::TcpState::{Closing, FinWait1, FinWait2, LastAck, Listen, TimeWait};
+
+        let (timers, state, queued) = (&self.t_timers, self.t_state, sock.so.so_snd.sbavail());
+        if state <= Listen {
+            return (queued > 0 || !self.t_segq.is_empty()).then_some("data without a connection");
+        }
+        let (rexmt, persist) =
+            (timers.is_active(TcpTimer::Rexmt), timers.is_active(TcpTimer::Persist));
+        let owes_fin = matches!(state, FinWait1 | Closing | LastAck);
+        let will_retry = rexmt || persist || sock.parked_on.is_some() || self.t_devq.is_waiting();
+        let is_ending = state == TimeWait || (state == FinWait2 && self.is(Tf::CLOSED));
+        let syn_or_fin = u32::from(!state.have_established() || self.is(Tf::SENTFIN));
+        let checks = [
+            (
+                self.snd_nxt.is_in(self.snd_una, self.snd_max + 1),
+                "snd_nxt is outside snd_una..=snd_max",
+            ),
+            (self.outstanding() <= queued + syn_or_fin, "more is outstanding than is buffered"),
+            (!(rexmt && persist), "the retransmit and persist timers both run"),
+            (
+                will_retry || (queued == 0 && !owes_fin),
+                "something is unsent or unacknowledged, and no timer runs",
+            ),
+            (self.snd_cwnd >= self.tcp_maxseg(), "cwnd is below one segment"),
+            (!is_ending || timers.is_active(TcpTimer::TwoMsl), "a closing state has no timer"),
+            (
+                !self.is(Tf::ACKNOW) || sock.parked_on.is_some() || state == TimeWait,
+                "an ACK is due and unsent",
+            ),
+            (timers.is_scheduled(net), "a timer runs and the callout does not"),
+        ];
+        checks.into_iter().find(|&(holds, _)| !holds).map(|(_, what)| what)
+    }
+}

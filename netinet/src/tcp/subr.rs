@@ -1,0 +1,85 @@
+//! A connection's changes of state, its end, and its secrets. FreeBSD: `tcp_subr.c`. Stevens,
+//! sections 27.3 and 27.4.
+
+use sys::errno::Errno;
+
+use super::Tcp;
+use super::seq::Seq;
+use crate::TcpState;
+use crate::in_pcb::Endpoints;
+use crate::net::Net;
+use crate::secrets::Domain;
+use crate::trace::{TcpTimer, TraceKind};
+
+impl Tcp<'_> {
+    pub(super) fn tcp_state_change(&mut self, state: TcpState) {
+        let before = core::mem::replace(&mut self.tp.t_state, state);
+        self.inp.changed = true;
+        self.trace(TraceKind::State(before, state));
+    }
+
+    /// Aborts the connection: resets the peer if it knows of it, and leaves `error` for the program.
+    pub(super) fn tcp_drop(&mut self, error: Option<Errno>) {
+        if self.tp.t_state.have_rcvd_syn() {
+            self.tcp_send_reset();
+            self.stat().tcps_drops += 1;
+        } else {
+            self.stat().tcps_conndrops += 1;
+        }
+        // What ICMP said is more telling than that the time ran out.
+        let softerror = self.tp.t_softerror.filter(|_| error == Some(Errno::ETIMEDOUT));
+        self.so.so_error = softerror.or(error);
+        self.tcp_close();
+    }
+
+    /// Ends the connection. The socket stays until its program has closed it.
+    pub(super) fn tcp_close(&mut self) {
+        if self.tp.t_state != TcpState::TimeWait {
+            self.tcp_release();
+        }
+        self.tcp_timer_stop_all();
+        self.stat().tcps_closed += 1;
+        self.inp.dropped = true;
+        self.tcp_state_change(TcpState::Closed);
+    }
+
+    /// Gives up all that only a live connection needs, and keeps what it learned of the path.
+    pub(super) fn tcp_release(&mut self) {
+        self.tcp_hc_remember();
+        self.tcp_reass_flush();
+        self.tcp_free_sackholes();
+        self.so.soisdisconnected(&mut self.net.pool);
+    }
+
+    /// Limits `FIN_WAIT_2` once nobody will read. The RFC has no such limit, but a peer that never
+    /// closes would keep the connection for ever.
+    pub(super) fn tcp_start_finwait2(&mut self) {
+        self.so.soisdisconnected(&mut self.net.pool);
+        let limit = match self.net.sysctl.fast_finwait2_recycle() {
+            0 => self.tp.maxidle(&self.net.sysctl),
+            _ => self.net.sysctl.finwait2_timeout(),
+        };
+        self.tcp_timer_activate(TcpTimer::TwoMsl, limit);
+    }
+}
+
+impl Net {
+    /// An initial sequence number (RFC 6528): a keyed hash, so that a stranger cannot guess it,
+    /// plus a clock, so that each incarnation of a connection starts beyond the last.
+    pub(super) fn tcp_new_isn(&mut self, inc: &Endpoints) -> Seq {
+        // About 2²⁰ a second, and from 4096 to 8191 more for each connection.
+        let elapsed = (self.now.as_nanos() >> 10).wrapping_sub(self.tcp.isn_last.as_nanos() >> 10);
+        let step = (4096 + (self.random.next() & 4095)).wrapping_add(elapsed as u32);
+        (self.tcp.isn_offset, self.tcp.isn_last) =
+            (self.tcp.isn_offset.wrapping_add(step), self.now);
+        let isn = Seq(self.key.hash(Domain::Isn, inc, 0) as u32) + self.tcp.isn_offset;
+        self.tcp.forced_isn.map_or(isn, Seq)
+    }
+
+    /// What hides our clock in a connection's timestamps (RFC 7323, section 7.1).
+    pub(super) fn tcp_new_ts_offset(&self, inc: &Endpoints) -> u32 {
+        let per_peer = Endpoints { lport: 0, fport: 0, ..*inc };
+        let inc = if self.sysctl.ts_offset_per_conn() != 0 { inc } else { &per_peer };
+        self.tcp.forced_ts_offset.unwrap_or(self.key.hash(Domain::Timestamp, inc, 0) as u32)
+    }
+}

@@ -1,0 +1,424 @@
+//! Half-open connections. FreeBSD: `tcp_syncache.c`.
+//!
+//! Anyone can send a SYN from any address, so it gets only a small entry in a table of fixed size.
+//! The socket is made when the third segment proves that the peer hears us.
+
+use alloc::vec;
+use alloc::vec::Vec;
+
+use kern::callout::Callout;
+use slab::Slab;
+use sys::queue::{Links, Tailq};
+use sys::time::Instant;
+
+use super::ecn::tcp_ecn_syn_asks;
+use super::header::{Seg, TCP_MAXWIN, TcpHdr, Th};
+use super::options::{TcpOpt, Timestamp};
+use super::respond::ChallengeLimit;
+use super::rtt::{TCP_BACKOFF, tcpt_rangeset};
+use super::seq::{Seq, tstmp_lt};
+use super::syncookie::SYNCOOKIE_LIFETIME;
+use super::var::{Tcpcb, Tf};
+use crate::in_pcb::{Endpoints, Inpcb, IpOptions};
+use crate::net::{Net, Timer};
+use crate::secrets::Domain;
+use crate::socktab::Owner;
+use crate::trace::{DropReason, SendReason, TcpTimer, TraceKind};
+use crate::{Stack, Sysctls, TcpState};
+
+/// The most doublings of the time for which an overflow leaves only cookies: to 16 minutes.
+const MAX_PAUSE_BACKOFF: u32 = 6;
+
+/// What the peer's SYN and our SYN-ACK said.
+#[derive(Clone, Copy)]
+pub(super) struct Handshake {
+    pub inc: Endpoints,
+    pub ip: IpOptions,
+    pub irs: Seq,
+    pub iss: Seq,
+    pub wnd: u16,
+    pub peer_mss: u16,
+    /// The peer's shift and ours.
+    pub wscale: Option<(u8, u8)>,
+    /// The timestamp to echo, if they are in use.
+    pub tsreflect: Option<u32>,
+    pub sack: bool,
+    pub ecn: bool,
+    pub noopt: bool,
+    /// The times that the SYN-ACK has been sent.
+    pub rxmits: u8,
+    pub challenge: ChallengeLimit,
+}
+
+pub(super) struct Entry {
+    pub sc: Handshake,
+    bucket: u32,
+    callout: Callout,
+    /// ICMP has said once already that the peer cannot be reached.
+    unreach: bool,
+    /// The SYN is held for the program of the listener in this slot to decide on.
+    pub held_by: Option<u32>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Bucket {
+    entries: Tailq,
+    /// Until when cookies are looked at, because an entry was evicted or never made.
+    cookies_until: Instant,
+}
+
+pub(crate) struct Syncache {
+    pub(super) entries: Slab<Entry>,
+    links: Links,
+    pub(super) held_links: Links,
+    buckets: Vec<Bucket>,
+    /// Until when no entries are made, and how many times in a row that has been so.
+    paused_until: Instant,
+    pause_backoff: u32,
+}
+
+/// What becomes of an ACK that a listener receives.
+pub(super) enum Expanded {
+    Socket(u32),
+    Ignore(DropReason),
+    Refuse(DropReason),
+}
+
+impl Syncache {
+    pub fn new(sysctl: &Sysctls) -> Self {
+        let upfront = sysctl.upfront(sysctl.syncache_limit());
+        Self {
+            entries: Slab::with_capacity(upfront),
+            links: Links::with_capacity(upfront),
+            held_links: Links::with_capacity(upfront),
+            buckets: vec![Bucket::default(); sysctl.syncache_hashsize() as usize],
+            paused_until: Instant::ZERO,
+            pause_backoff: 0,
+        }
+    }
+
+    pub fn endpoints(&self) -> impl ExactSizeIterator<Item = &Endpoints> {
+        self.entries.iter().map(|(_, entry)| &entry.sc.inc)
+    }
+
+    /// A connection's bucket, and its entry if it has one.
+    pub(super) fn syncache_lookup(&self, net: &Net, inc: &Endpoints) -> (usize, Option<u32>) {
+        let bucket = net.key.hash(Domain::Table, inc, 2) as u32 as usize % self.buckets.len();
+        let mut entries = self.buckets[bucket].entries.iter(&self.links);
+        (bucket, entries.find(|&index| self.entries[index as usize].sc.inc == *inc))
+    }
+
+    /// Under a flood entries only push each other out, so for a while none is made.
+    fn syncache_pause(&mut self, net: &Net) {
+        if net.sysctl.syncookies() == 0 || net.now < self.paused_until {
+            return;
+        }
+        let is_recurring =
+            net.millis_since(self.paused_until) < SYNCOOKIE_LIFETIME << self.pause_backoff;
+        let recurs = is_recurring && self.paused_until != Instant::ZERO;
+        self.pause_backoff =
+            if recurs { (self.pause_backoff + 1).min(MAX_PAUSE_BACKOFF) } else { 0 };
+        self.paused_until = net.after(SYNCOOKIE_LIFETIME << self.pause_backoff);
+    }
+}
+
+impl Net {
+    /// Sends the SYN-ACK, or without `Th::SYN` a challenge ACK.
+    pub(super) fn syncache_respond(&mut self, sc: &Handshake, flags: Th) {
+        let val = self.ticks.wrapping_add(self.tcp_new_ts_offset(&sc.inc));
+        let mut to =
+            TcpOpt { ts: sc.tsreflect.map(|ecr| Timestamp { val, ecr }), ..TcpOpt::default() };
+        let mut th = TcpHdr { seq: sc.iss, ack: sc.irs + 1, flags, win: sc.wnd, urp: 0 };
+        if !flags.contains(Th::SYN) {
+            th.seq += 1;
+            self.tcp_respond(&sc.inc, sc.ip, th, &mut to, SendReason::ChallengeAck);
+            return self.trace(&sc.inc, || {
+                TraceKind::Sent(th.describe(&to, 0, 0), SendReason::ChallengeAck)
+            });
+        }
+        th.flags.set(Th::ECE, sc.ecn);
+        to.mss = (!sc.noopt).then(|| self.tcp_mssopt(&sc.inc, sc.ip));
+        (to.wscale, to.sack_permitted) = (sc.wscale.map(|(_, ours)| ours), sc.sack);
+        self.tcp_respond(&sc.inc, sc.ip, th, &mut to, SendReason::Syn);
+    }
+}
+
+impl Stack {
+    /// What we would answer to a SYN with these options, but for our sequence number.
+    pub(super) fn syncache_offer(
+        &self,
+        listener: u32,
+        inc: &Endpoints,
+        irs: Seq,
+        to: &TcpOpt,
+    ) -> Handshake {
+        let (lso, sysctl) = (&self.socks[listener], &self.net.sysctl);
+        let noopt = lso.tp.as_ref().is_some_and(|tp| tp.is(Tf::NOOPT));
+        let wscale = to.wscale.filter(|_| !noopt && sysctl.wants_wscale());
+        Handshake {
+            inc: *inc,
+            ip: lso.inp.options,
+            irs,
+            iss: Seq(0),
+            wnd: lso.so.so_rcv.hiwat().min(TCP_MAXWIN) as u16,
+            peer_mss: to.mss.unwrap_or(0),
+            wscale: wscale.map(|theirs| (theirs, sysctl.request_r_scale())),
+            tsreflect: to.ts.map(|ts| ts.val).filter(|_| !noopt && sysctl.wants_timestamps()),
+            sack: to.sack_permitted && !noopt && sysctl.sack_enable() != 0,
+            ecn: false,
+            noopt,
+            rxmits: 0,
+            challenge: ChallengeLimit::default(),
+        }
+    }
+
+    /// Answers a SYN. Its data, if it has any, is not kept or acknowledged.
+    pub(super) fn syncache_add(&mut self, listener: u32, inc: &Endpoints, seg: &Seg<'_>) {
+        let (bucket, found) = self.syncache.syncache_lookup(&self.net, inc);
+        let ecn = tcp_ecn_syn_asks(&self.net.sysctl, seg.th.flags);
+        if let Some(index) = found {
+            self.net.stats.tcp.tcps_sc_dupsyn += 1;
+            let Entry { sc, held_by, .. } = &mut self.syncache.entries[index as usize];
+            sc.tsreflect = sc.tsreflect.and(seg.to.ts.map(|ts| ts.val));
+            (sc.ecn, sc.rxmits) = (sc.ecn && ecn, 0);
+            if held_by.is_none() {
+                self.syncache_transmit(index);
+            }
+            return;
+        }
+
+        let mut sc = Handshake { ecn, ..self.syncache_offer(listener, inc, seg.th.seq, &seg.to) };
+        let holds = self.socks[listener].tp.as_ref().is_some_and(|tp| tp.is(Tf::HOLD_SYN));
+        let is_paused =
+            self.net.sysctl.syncookies() != 0 && self.net.now < self.syncache.paused_until;
+        if (is_paused || self.net.sysctl.syncookies_only() != 0) && !holds {
+            // A cookie has no room to remember ECN.
+            (sc.iss, sc.ecn) = (self.net.syncookie_generate(&sc), false);
+            self.syncache.buckets[bucket].cookies_until = self.net.after(2 * SYNCOOKIE_LIFETIME);
+            self.net.stats.tcp.tcps_sc_sendcookie += 1;
+            return self.net.syncache_respond(&sc, Th::SYN | Th::ACK);
+        }
+        // The number is a cookie all the same, so that the handshake survives an eviction.
+        sc.iss = match (self.net.tcp.forced_isn, self.net.sysctl.syncookies()) {
+            (None, 1) => self.net.syncookie_generate(&sc),
+            _ => self.net.tcp_new_isn(inc),
+        };
+        let index = self.syncache_insert(bucket, sc);
+        if holds { self.syncache_hold(listener, index) } else { self.syncache_transmit(index) }
+    }
+
+    fn syncache_insert(&mut self, bucket: usize, sc: Handshake) -> u32 {
+        let entries = self.syncache.buckets[bucket].entries;
+        if let Some(oldest) =
+            entries.first().filter(|_| entries.len() >= self.net.sysctl.syncache_bucketlimit())
+        {
+            self.net.stats.tcp.tcps_sc_bucketoverflow += 1;
+            self.syncache_drop(oldest);
+            self.syncache.buckets[bucket].cookies_until = self.net.after(SYNCOOKIE_LIFETIME);
+            self.syncache.syncache_pause(&self.net);
+        }
+        self.net.stats.tcp.tcps_sc_added += 1;
+        let entry = Entry {
+            sc,
+            bucket: bucket as u32,
+            callout: Callout::default(),
+            unreach: false,
+            held_by: None,
+        };
+        let index = self.syncache.entries.insert(entry) as u32;
+        self.syncache.buckets[bucket].entries.push(&mut self.syncache.links, index);
+        index
+    }
+
+    pub(super) fn syncache_drop(&mut self, index: u32) -> Handshake {
+        self.syncache_release(index);
+        let mut entry = self.syncache.entries.remove(index as usize);
+        self.syncache.buckets[entry.bucket as usize]
+            .entries
+            .remove(&mut self.syncache.links, index);
+        self.net.wheel.callout_drain(&mut entry.callout);
+        entry.sc
+    }
+
+    /// Sends an entry's SYN-ACK, and starts the wait for the answer.
+    pub(super) fn syncache_transmit(&mut self, index: u32) {
+        let (sc, sysctl) = (&mut self.syncache.entries[index as usize].sc, &self.net.sysctl);
+        let backed_off = sysctl.rexmit_initial() * u32::from(TCP_BACKOFF[usize::from(sc.rxmits)]);
+        let timeout = match sc.rxmits {
+            0 => backed_off,
+            _ => tcpt_rangeset(sysctl, backed_off, sysctl.rexmit_min(), sysctl.rexmit_max()),
+        };
+        sc.ecn &= u32::from(sc.rxmits) <= sysctl.ecn_maxretries();
+        sc.rxmits += 1;
+        self.net.syncache_respond(sc, Th::SYN | Th::ACK);
+        self.syncache_timeout(index, timeout);
+    }
+
+    pub(super) fn syncache_timeout(&mut self, index: u32, millis: u32) {
+        let (callout, time) =
+            (&mut self.syncache.entries[index as usize].callout, self.net.after(millis));
+        self.net.wheel.callout_reset(callout, time, Timer::Syncache(index));
+    }
+
+    pub(crate) fn syncache_timer(&mut self, index: u32) {
+        let entry = &self.syncache.entries[index as usize];
+        if entry.held_by.is_some()
+            || u32::from(entry.sc.rxmits) > self.net.sysctl.syncache_rexmtlimit()
+        {
+            self.net.stats.tcp.tcps_sc_stale += 1;
+            self.syncache_drop(index);
+        } else {
+            self.net.stats.tcp.tcps_sc_retransmitted += 1;
+            self.syncache_transmit(index);
+        }
+    }
+
+    fn syncache_challenge(&mut self, index: u32) {
+        let Entry { sc, held_by, .. } = &mut self.syncache.entries[index as usize];
+        if held_by.is_none() && sc.challenge.tcp_challenge_ack_check(&mut self.net) {
+            self.net.syncache_respond(sc, Th::ACK);
+        }
+    }
+
+    /// A reset for a listener, under the same rules as for a connection.
+    pub(super) fn syncache_chkrst(&mut self, inc: &Endpoints, seg: &Seg<'_>) {
+        if let (_, Some(index)) = self.syncache.syncache_lookup(&self.net, inc) {
+            let sc = &self.syncache.entries[index as usize].sc;
+            let in_window = seg.th.seq.is_in(sc.irs + 1, sc.irs + 1 + sc.wnd.into());
+            if seg.th.seq == sc.irs + 1 || (in_window && self.net.sysctl.insecure_rst() != 0) {
+                self.net.stats.tcp.tcps_sc_reset += 1;
+                self.syncache_drop(index);
+                return;
+            }
+            if in_window {
+                self.syncache_challenge(index);
+            }
+        }
+        self.tcp_dropped(inc, DropReason::BadReset);
+    }
+
+    /// An ICMP error about a SYN-ACK. One may be a passing outage, so it takes two, and late.
+    pub(super) fn syncache_unreach(&mut self, inc: &Endpoints, seq: Seq) {
+        let (_, Some(index)) = self.syncache.syncache_lookup(&self.net, inc) else { return };
+        let entry = &mut self.syncache.entries[index as usize];
+        if seq == entry.sc.iss
+            && core::mem::replace(&mut entry.unreach, true)
+            && entry.sc.rxmits > 3
+        {
+            self.net.stats.tcp.tcps_sc_unreach += 1;
+            self.syncache_drop(index);
+        }
+    }
+
+    /// Turns a half-open connection into a socket, if this ACK completes its handshake.
+    pub(super) fn syncache_expand(
+        &mut self,
+        listener: u32,
+        inc: &Endpoints,
+        seg: &Seg<'_>,
+    ) -> Expanded {
+        let (bucket, found) = self.syncache.syncache_lookup(&self.net, inc);
+        let sysctl = &self.net.sysctl;
+        let Some(index) = found else {
+            // Each cookie that is looked at is one more guess for a forger.
+            let is_expected = sysctl.syncookies() != 0
+                && self.net.now < self.syncache.buckets[bucket].cookies_until;
+            let cookie = (is_expected || sysctl.syncookies_only() != 0)
+                .then(|| self.syncookie_expand(listener, inc, seg));
+            let Some(sc) = cookie.flatten() else { return self.syncache_badack() };
+            self.net.stats.tcp.tcps_sc_recvcookie += 1;
+            return self.syncache_socket(listener, &sc);
+        };
+
+        let Entry { sc, held_by, .. } = &self.syncache.entries[index as usize];
+        match (sc.tsreflect, seg.to.ts) {
+            _ if held_by.is_some() => return Expanded::Ignore(DropReason::BadAck),
+            (Some(recent), Some(ts)) if tstmp_lt(ts.val, recent) => {
+                return Expanded::Ignore(DropReason::Paws);
+            }
+            (Some(_), None) if sysctl.tolerate_missing_ts() == 0 => {
+                return Expanded::Ignore(DropReason::MissingTimestamp);
+            }
+            _ => {}
+        }
+        if !seg.th.seq.is_in(sc.irs + 1, sc.irs + 1 + sc.wnd.into()) {
+            self.syncache_challenge(index);
+            return Expanded::Ignore(DropReason::BeyondWindow);
+        }
+        if seg.th.ack != sc.iss + 1 {
+            return self.syncache_badack();
+        }
+        let expanded = self.syncache_socket(listener, &sc.clone());
+        // Departure: if the peer is left to try again, so is the entry, which FreeBSD frees.
+        if !matches!(expanded, Expanded::Ignore(_)) {
+            self.net.stats.tcp.tcps_sc_completed +=
+                u64::from(matches!(expanded, Expanded::Socket(_)));
+            self.syncache_drop(index);
+        }
+        expanded
+    }
+
+    fn syncache_badack(&mut self) -> Expanded {
+        self.net.stats.tcp.tcps_sc_badack += 1;
+        Expanded::Refuse(DropReason::BadAck)
+    }
+
+    /// Makes the socket, in `SYN_RECEIVED`, and puts it on the listener's queue.
+    fn syncache_socket(&mut self, listener: u32, sc: &Handshake) -> Expanded {
+        let lso = &self.socks[listener];
+        let tp = sc.tcpcb(&self.net, lso.tp.as_ref());
+        let so = lso.so.solisten_clone();
+        let made = so.and_then(|so| {
+            self.soalloc(Owner::Listener, so, Inpcb::new(sc.inc, sc.ip), Some(tp)).ok()
+        });
+        let Some(socket) = made else {
+            self.net.stats.tcp.tcps_sc_aborted += 1;
+            let resets = self.net.sysctl.syncache_rst_on_sock_fail() != 0;
+            return if resets { Expanded::Refuse } else { Expanded::Ignore }(
+                DropReason::ListenOverflow,
+            );
+        };
+        self.socks.in_pcbrehash(socket.slot, sc.inc);
+        self.with_tcp(socket.slot, |tcp| {
+            tcp.stat().tcps_accepts += 1;
+            tcp.stat().tcps_ecn_shs += u64::from(sc.ecn);
+            tcp.inp.refresh_route(tcp.net);
+            tcp.tcp_mss(sc.peer_mss);
+            tcp.tcp_timer_activate(TcpTimer::Keep, tcp.tp.keepinit(&tcp.net.sysctl));
+            tcp.tcp_state_change(TcpState::SynReceived);
+            tcp.tcp_start_rexmt();
+        });
+        let (lso, links) = self.socks.with_queue_links(listener);
+        lso.so.sol_comp.push(links, socket.slot);
+        lso.so.sorwakeup();
+        self.sounlock(listener);
+        Expanded::Socket(socket.slot)
+    }
+}
+
+impl Handshake {
+    fn tcpcb(&self, net: &Net, listener: Option<&Tcpcb>) -> Tcpcb {
+        let mut tp = Tcpcb::tcp_newtcpcb(net, self.inc.family(), listener);
+        tp.t_state = TcpState::Listen;
+        tp.tcp_sendseqinit(self.iss);
+        tp.tcp_rcvseqinit(self.irs);
+        (tp.snd_nxt, tp.snd_max) = (self.iss + 1, self.iss + 1);
+        tp.rcv_wnd = self.wnd.into();
+        tp.rcv_adv += tp.rcv_wnd;
+        if let Some((theirs, ours)) = self.wscale {
+            tp.t_flags |= Tf::REQ_SCALE | Tf::RCVD_SCALE;
+            (tp.snd_scale, tp.request_r_scale) = (theirs, ours);
+        }
+        if let Some(recent) = self.tsreflect {
+            tp.t_flags |= Tf::REQ_TSTMP | Tf::RCVD_TSTMP;
+            (tp.ts_recent, tp.ts_recent_age, tp.ts_offset) =
+                (recent, net.now, net.tcp_new_ts_offset(&self.inc));
+        }
+        tp.t_flags.set(Tf::NOOPT, self.noopt);
+        tp.t_flags.set(Tf::SACK_PERMIT, self.sack);
+        tp.t_flags.set(Tf::ECN_PERMIT, self.ecn);
+        tp.t_flags.set(Tf::SYNLOST, self.rxmits > 1);
+        tp.t_challenge = self.challenge;
+        tp
+    }
+}

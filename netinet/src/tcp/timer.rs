@@ -1,0 +1,294 @@
+//! A connection's timers. FreeBSD: `tcp_timer.c`. Stevens, chapter 25.
+//!
+//! They are deadlines that share one callout. Most are stopped or put off long before they are
+//! due, so the callout is moved only to an earlier time, and otherwise wakes to find nothing.
+
+use kern::callout::Callout;
+use kern::socket::SoOptions;
+use sys::errno::Errno;
+use sys::time::Instant;
+
+use super::Tcp;
+use super::rtt::{TCP_BACKOFF, TCP_TOTBACKOFF, tcpt_rangeset};
+use super::var::{Prev, Tcpcb, Tf};
+use crate::net::Timer;
+use crate::trace::{Congestion, TcpTimer, TraceKind};
+use crate::{Sysctls, TcpState};
+
+/// In the order that they run in if several are due.
+const ALL: [TcpTimer; 6] = {
+    use TcpTimer::{Delack, Keep, Persist, Probe, Rexmt, TwoMsl};
+    [Rexmt, Persist, Keep, TwoMsl, Delack, Probe]
+};
+const STOPPED: Instant = Instant::MAX;
+
+/// How long a silent peer is probed: at most, and once we have closed.
+const TCP_MAXPERSISTIDLE: u32 = 2 * 60 * 60 * 1000;
+const TCPTV_PERSMAX: u32 = 60 * 1000;
+
+pub(crate) struct Timers {
+    deadlines: [Instant; ALL.len()],
+    callout: Callout,
+    /// What the callout is set for.
+    scheduled: Instant,
+}
+
+impl Default for Timers {
+    fn default() -> Self {
+        Self { deadlines: [STOPPED; ALL.len()], callout: Callout::default(), scheduled: STOPPED }
+    }
+}
+
+impl Timers {
+    #[inline]
+    pub fn is_active(&self, timer: TcpTimer) -> bool {
+        self.deadlines[timer as usize] != STOPPED
+    }
+
+    #[cfg(any(test, feature = "internals"))]
+    pub fn is_scheduled(&self, net: &crate::net::Net) -> bool {
+        let is_covered = |&deadline: &Instant| {
+            self.scheduled <= deadline && net.wheel.callout_pending(&self.callout)
+        };
+        self.deadlines.iter().filter(|&&deadline| deadline != STOPPED).all(is_covered)
+    }
+}
+
+/// The connection's own setting, or else the sysctl's.
+macro_rules! tunables {
+    ($($name:ident: $type:ty),*) => {
+        impl Tcpcb {$(
+            #[inline]
+            pub fn $name(&self, sysctl: &Sysctls) -> $type {
+                match self.t_tunables.$name {
+                    0 => sysctl.$name() as $type,
+                    own => own as $type,
+                }
+            }
+        )*}
+    };
+}
+tunables!(keepinit: u32, keepidle: u32, keepintvl: u32, keepcnt: u32, maxunacktime: u32, delacktime: u32, delack_segs: u16);
+
+impl Tcpcb {
+    /// `TP_MAXIDLE`: how long unanswered keepalive probes go on.
+    pub fn maxidle(&self, sysctl: &Sysctls) -> u32 {
+        self.keepcnt(sysctl).saturating_mul(self.keepintvl(sysctl))
+    }
+}
+
+impl Tcp<'_> {
+    #[inline]
+    pub(super) fn tcp_timer_activate(&mut self, timer: TcpTimer, millis: u32) {
+        self.tcp_timer_set(timer, self.net.after(millis));
+    }
+
+    #[inline]
+    pub(super) fn tcp_timer_set(&mut self, timer: TcpTimer, deadline: Instant) {
+        self.tp.t_timers.deadlines[timer as usize] = deadline;
+        self.schedule(deadline);
+    }
+
+    #[inline]
+    pub(super) fn tcp_timer_stop(&mut self, timer: TcpTimer) {
+        self.tp.t_timers.deadlines[timer as usize] = STOPPED;
+    }
+
+    pub(super) fn tcp_timer_stop_all(&mut self) {
+        self.net.wheel.callout_drain(&mut self.tp.t_timers.callout);
+        self.tp.t_timers = Timers::default();
+    }
+
+    #[inline]
+    fn schedule(&mut self, deadline: Instant) {
+        let timers = &mut self.tp.t_timers;
+        if deadline < timers.scheduled {
+            timers.scheduled = deadline;
+            self.net.wheel.callout_reset(
+                &mut timers.callout,
+                deadline,
+                Timer::Tcp(self.handle.slot),
+            );
+        }
+    }
+
+    /// Runs what is due when the callout fires.
+    pub(crate) fn tcp_timer_enter(&mut self) {
+        for timer in ALL {
+            if self.tp.t_timers.deadlines[timer as usize] > self.net.now {
+                continue;
+            }
+            self.tcp_timer_stop(timer);
+            match timer {
+                TcpTimer::Rexmt => self.tcp_timer_rexmt(),
+                TcpTimer::Persist => self.tcp_timer_persist(),
+                TcpTimer::Keep => self.tcp_timer_keep(),
+                TcpTimer::TwoMsl => self.tcp_timer_2msl(),
+                TcpTimer::Delack => self.tcp_timer_delack(),
+                TcpTimer::Probe => self.tcp_timer_probe(),
+            }
+        }
+        self.tp.t_timers.scheduled = STOPPED;
+        self.schedule(self.tp.t_timers.deadlines.into_iter().fold(STOPPED, Instant::min));
+    }
+
+    fn tcp_timer_delack(&mut self) {
+        self.trace(TraceKind::Timer(TcpTimer::Delack));
+        self.stat().tcps_delack += 1;
+        self.tp.t_flags |= Tf::ACKNOW | Tf::DELACK_EXPIRED;
+        self.tcp_output();
+    }
+
+    #[inline]
+    pub(super) fn tcp_start_rexmt(&mut self) {
+        self.tcp_timer_activate(
+            TcpTimer::Rexmt,
+            self.tp.t_rxtcur.min(self.unack_time_left()).max(1),
+        );
+    }
+
+    /// The milliseconds until `TCP_MAXUNACKTIME` ends the connection.
+    #[inline]
+    fn unack_time_left(&self) -> u32 {
+        match (self.tp.maxunacktime(&self.net.sysctl), self.tp.t_acktime) {
+            (limit @ 1.., Some(since)) => limit.saturating_sub(self.net.millis_since(since)),
+            _ => u32::MAX,
+        }
+    }
+
+    /// Nothing was acknowledged in time. Go back to the oldest byte, and wait twice as long.
+    fn tcp_timer_rexmt(&mut self) {
+        self.trace(TraceKind::Timer(TcpTimer::Rexmt));
+        if u32::from(self.tp.t_rxtshift) >= self.net.sysctl.retries() {
+            self.stat().tcps_timeoutdrop += 1;
+            return self.tcp_drop(Some(Errno::ETIMEDOUT));
+        }
+        if self.unack_time_left() == 0 {
+            self.stat().tcps_progdrops += 1;
+            return self.tcp_drop(Some(Errno::ETIMEDOUT));
+        }
+        self.stat().tcps_rexmttimeo += 1;
+        self.tp.t_rxtshift += 1;
+        self.tcp_backoff();
+
+        let tp = &mut *self.tp;
+        if tp.t_state.have_established() {
+            self.remember_before_timeout();
+            self.tcp_pmtud_blackhole();
+            self.cc_cong_signal(Congestion::Timeout);
+        } else {
+            tp.t_flags |= Tf::SYNLOST;
+            // Some old equipment drops whatever has options that it does not know.
+            let is_third_syn = tp.t_state == TcpState::SynSent && tp.t_rxtshift == 3;
+            if is_third_syn && self.net.sysctl.rexmit_drop_options() != 0 {
+                tp.t_flags -= Tf::REQ_SCALE | Tf::REQ_TSTMP | Tf::SACK_PERMIT;
+            }
+        }
+
+        let tp = &mut *self.tp;
+        (tp.snd_nxt, tp.snd_recover) = (tp.snd_una, tp.snd_max);
+        // An ACK now could be of either transmission, so it times neither (Karn's rule).
+        (tp.t_rtttime, tp.t_resend, tp.t_tlp_high) = (None, None, None);
+        tp.t_flags |= Tf::ACKNOW;
+        self.tcp_output();
+    }
+
+    /// The first timeout may be a mistake, and keeps what is needed to undo it. After the second,
+    /// not even the peer's SACKs are trusted.
+    fn remember_before_timeout(&mut self) {
+        let tp = &mut *self.tp;
+        tp.t_flags.set(Tf::PREVVALID, tp.t_rxtshift == 1);
+        if tp.t_rxtshift > 1 {
+            return self.tcp_free_sackholes();
+        }
+        let half_rtt = if tp.is(Tf::RCVD_TSTMP) { 0 } else { tp.t_srtt / 64 };
+        tp.prev = Prev {
+            snd_cwnd: tp.snd_cwnd,
+            snd_ssthresh: tp.snd_ssthresh,
+            snd_recover: tp.snd_recover,
+            was_fastrecovery: tp.is(Tf::FASTRECOVERY),
+            was_congrecovery: tp.is(Tf::CONGRECOVERY),
+            t_badrxtwin: self.net.ticks.wrapping_add(half_rtt),
+        };
+        tp.scoreboard.tcp_resend_sackholes();
+    }
+
+    /// Starts the persist timer, and backs off for the next time.
+    pub(super) fn tcp_setpersist(&mut self) {
+        let (tp, sysctl) = (&mut *self.tp, &self.net.sysctl);
+        tp.t_flags -= Tf::PREVVALID;
+        let base = (tp.t_srtt / 4 + tp.t_rttvar) / 2;
+        let backed_off = base.saturating_mul(TCP_BACKOFF[usize::from(tp.t_rxtshift)].into());
+        let interval = tcpt_rangeset(sysctl, backed_off, sysctl.persmin(), sysctl.persmax());
+        tp.t_rxtshift += u8::from(u32::from(tp.t_rxtshift) < sysctl.retries());
+        self.tcp_timer_activate(TcpTimer::Persist, interval.min(self.unack_time_left()).max(1));
+    }
+
+    #[inline]
+    pub(super) fn tcp_stop_persist(&mut self) {
+        if self.tp.t_timers.is_active(TcpTimer::Persist) {
+            self.tcp_timer_stop(TcpTimer::Persist);
+            self.tp.t_rxtshift = 0;
+        }
+    }
+
+    /// Probes the peer's window. A peer that answers is never given up on; a silent one is.
+    fn tcp_timer_persist(&mut self) {
+        self.trace(TraceKind::Timer(TcpTimer::Persist));
+        self.stat().tcps_persisttimeo += 1;
+        let (tp, sysctl) = (&*self.tp, &self.net.sysctl);
+        let silence = if tp.is(Tf::PROBED) { self.net.millis_since(tp.t_rcvtime) } else { 0 };
+        let patience =
+            tp.tcp_rexmtval(sysctl).saturating_mul(TCP_TOTBACKOFF).min(TCP_MAXPERSISTIDLE);
+        let is_dead = (u32::from(tp.t_rxtshift) >= sysctl.retries() && silence >= patience)
+            || (tp.t_state > TcpState::CloseWait && silence >= TCPTV_PERSMAX);
+        if is_dead || self.unack_time_left() == 0 {
+            let stat = self.stat();
+            *(if is_dead { &mut stat.tcps_persistdrop } else { &mut stat.tcps_progdrops }) += 1;
+            return self.tcp_drop(Some(Errno::ETIMEDOUT));
+        }
+        self.tcp_setpersist();
+        self.tp.t_flags |= Tf::FORCEDATA | Tf::PROBED;
+        self.tcp_output();
+        self.tp.t_flags -= Tf::FORCEDATA;
+    }
+
+    /// Ends a handshake that takes too long, and probes a connection that has been silent.
+    fn tcp_timer_keep(&mut self) {
+        let (tp, sysctl) = (&*self.tp, &self.net.sysctl);
+        let (idle, keepidle) = (self.net.millis_since(tp.t_rcvtime), tp.keepidle(sysctl));
+        let is_open = tp.t_state.have_established();
+        if is_open && idle < keepidle {
+            // Arrivals do not restart this timer; that would cost more than waking early does.
+            return self.tcp_timer_activate(TcpTimer::Keep, keepidle - idle);
+        }
+        let is_wanted = sysctl.always_keepalive() != 0 || self.so.has(SoOptions::KEEPALIVE);
+        let probes = is_wanted && tp.t_state <= TcpState::Closing;
+        let is_dead = !is_open || (probes && idle >= keepidle.saturating_add(tp.maxidle(sysctl)));
+        let next = if probes { tp.keepintvl(sysctl) } else { keepidle };
+        self.trace(TraceKind::Timer(TcpTimer::Keep));
+        self.stat().tcps_keeptimeo += 1;
+        if is_dead {
+            self.stat().tcps_keepdrops += 1;
+            return self.tcp_drop(Some(Errno::ETIMEDOUT));
+        }
+        if probes {
+            self.tcp_send_keepalive();
+        }
+        self.tcp_timer_activate(TcpTimer::Keep, next);
+    }
+
+    /// Ends `TIME_WAIT`, or a `FIN_WAIT_2` in which nobody will read and the peer is silent.
+    fn tcp_timer_2msl(&mut self) {
+        self.trace(TraceKind::Timer(TcpTimer::TwoMsl));
+        let (tp, sysctl) = (&*self.tp, &self.net.sysctl);
+        if tp.t_state != TcpState::TimeWait {
+            let is_lively = self.net.millis_since(tp.t_rcvtime) <= tp.maxidle(sysctl);
+            if is_lively && sysctl.fast_finwait2_recycle() == 0 {
+                return self.tcp_timer_activate(TcpTimer::TwoMsl, tp.keepintvl(sysctl));
+            }
+            self.stat().tcps_finwait2_drops += 1;
+        }
+        self.tcp_close();
+    }
+}

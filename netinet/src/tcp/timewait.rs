@@ -1,0 +1,59 @@
+//! `TIME_WAIT`: outliving stray segments, and answering a repeated FIN. FreeBSD: `tcp_timewait.c`.
+
+use super::Tcp;
+use super::header::{Seg, Th};
+use super::var::Tf;
+use crate::trace::{DropReason, SendReason, TcpTimer};
+use crate::{Interface, Limit, TcpState};
+
+impl Tcp<'_> {
+    pub(super) fn tcp_twstart(&mut self) {
+        self.tcp_release();
+        self.tcp_state_change(TcpState::TimeWait);
+        self.set_limit(Limit::NoData);
+        if self.tp.is(Tf::ACKNOW) {
+            self.tcp_output();
+        }
+        self.tcp_timer_stop_all();
+        self.start_2msl();
+    }
+
+    fn start_2msl(&mut self) {
+        let is_local = self.inp.route.is_some_and(|nh| nh.ifp == Interface::LOOPBACK);
+        let msl = if is_local { self.net.sysctl.msl_local() } else { self.net.sysctl.msl() };
+        self.tcp_timer_activate(TcpTimer::TwoMsl, 2 * msl);
+    }
+
+    /// Deals with a segment in `TIME_WAIT`, and says whether that made way for a new connection.
+    pub(super) fn tcp_twcheck(&mut self, seg: &Seg<'_>) -> bool {
+        let (tp, th, sysctl) = (&*self.tp, &seg.th, &self.net.sysctl);
+        let is_synfin = th.flags.contains(Th::SYN | Th::FIN) && sysctl.drop_synfin() != 0;
+        let lacks_ts =
+            tp.is(Tf::RCVD_TSTMP) && seg.to.ts.is_none() && sysctl.tolerate_missing_ts() == 0;
+        if th.has(Th::RST) {
+            // An old duplicate could draw one, and so cut the wait short (RFC 1337).
+            self.dropped(DropReason::BadReset);
+        } else if th.flags & (Th::SYN | Th::ACK) == Th::SYN && !is_synfin && th.seq.gt(tp.rcv_nxt) {
+            // Nothing of the old connection can be mistaken for the new (RFC 1122, 4.2.2.13).
+            self.stat().tcps_tw_recycles += 1;
+            self.tcp_close();
+            return true;
+        } else if is_synfin || !th.has(Th::ACK) {
+            self.dropped(DropReason::BadFlags);
+        } else if lacks_ts {
+            self.dropped(DropReason::MissingTimestamp);
+        } else {
+            let is_plain_duplicate = th.flags == Th::ACK
+                && seg.tlen() == 0
+                && th.seq == tp.rcv_nxt
+                && th.ack == tp.snd_nxt;
+            if th.has(Th::FIN) && seg.end() == tp.rcv_nxt {
+                self.start_2msl();
+            }
+            if !is_plain_duplicate {
+                self.tcp_respond_ack(self.tp.snd_nxt, SendReason::AckNow);
+            }
+        }
+        false
+    }
+}
