@@ -84,6 +84,10 @@ fn sender_part(kind: Kind, wait: &Wait) -> String {
         Cause::ReceiveWindow => {
             format!("{had} and the peer's window of {} was full.", count(vars.wnd, "byte"))
         }
+        Cause::SendBuffer if vars.unsent > 0 => format!(
+            "The {who}'s program was waiting to write. Its send buffer of {sndbuf} was taken up \
+             by {flight} in flight and by {unsent}, too short a segment for Nagle's rule."
+        ),
         Cause::SendBuffer => format!(
             "The {who}'s program was waiting to write. Its send buffer of {sndbuf} was taken up \
              by {flight} that had been sent but not acknowledged."
@@ -170,9 +174,9 @@ fn ending_part(kind: Kind) -> String {
 
 pub(crate) fn rules(kind: Kind) -> Vec<Rule> {
     let of_cause = match kind.cause {
-        Cause::Nagle => Rule::new("Nagle's algorithm", 9293, "3.7.4", "tcp_output"),
+        Cause::Nagle => Rule::new("Nagle's algorithm", 9293, "3.7.4", "nagle"),
         Cause::ZeroWindow | Cause::ReceiveWindow => {
-            Rule::new("flow control", 9293, "3.8.6", "tcp_output")
+            Rule::new("flow control", 9293, "3.8.6", "receiver_sws")
         }
         Cause::SleepingReader => Rule::new("window updates", 9293, "3.8.6.2.2", "soreceive"),
         Cause::SendBuffer => Rule::new("data is kept until acknowledged", 9293, "3.8", "sosend"),
@@ -183,8 +187,8 @@ pub(crate) fn rules(kind: Kind) -> Vec<Rule> {
         Cause::Handshake => Rule::new("initial timeout", 6298, "2", "tcp_timer_rexmt"),
         Cause::SlowStart => Rule::new("slow start", 5681, "3.1", "cc_ack_received"),
         Cause::Congestion => Rule::new("congestion avoidance", 5681, "3.1", "cc_ack_received"),
-        Cause::Cork => Rule::new("data without PUSH may wait", 9293, "3.9.1.2", "tcp_output"),
-        Cause::DeviceQueue => Rule { name: "back pressure", rfc: None, function: "tcp_output" },
+        Cause::Cork => Rule::new("data without PUSH may wait", 9293, "3.9.1.2", "nagle"),
+        Cause::DeviceQueue => Rule { name: "back pressure", rfc: None, function: "device_holds" },
         Cause::SlowApplication => Rule::new("the SEND call", 9293, "3.9.1.2", "sosend"),
         Cause::DelayedAck => DELAYED_ACK,
     };

@@ -18,6 +18,7 @@ pub(crate) fn send_reason(reason: SendReason) -> &'static str {
         SendReason::TailLossProbe => "tail-loss probe",
         SendReason::WindowUpdate => "window update",
         SendReason::AckNow => "an ACK was due",
+        SendReason::DelayedAck => "the delayed-ACK timer expired",
         SendReason::Syn => "handshake",
         SendReason::Fin => "closing this direction",
         SendReason::Reset => "reset",

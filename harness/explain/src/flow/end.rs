@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use bsdnet::trace::{Segment, TcpTimer, TraceKind};
+use bsdnet::trace::{Segment, SendReason, TraceKind};
 use bsdnet::{Limit, TcpInfo, TcpState};
 
 use crate::scene::{ACK, FIN, SYN, Step, Vars, distance};
@@ -53,6 +53,7 @@ pub(super) struct End {
     pub(super) min_rtt: Option<Nanos>,
     syn_at: Option<Nanos>,
     pub(super) wrote_at: Nanos,
+    pub(super) writer_waits: bool,
     /// When data or a FIN last arrived.
     pub(super) heard_at: Nanos,
     /// The most that has been left unread since then.
@@ -61,7 +62,6 @@ pub(super) struct End {
     pub(super) delack_at: Option<Nanos>,
     /// The acknowledgement number and window of the ACKs that it last forced out.
     timer_acks: VecDeque<(u32, u32)>,
-    timer_ack_follows: bool,
     asleep: bool,
     untold: bool,
     reading_times: ReadingTimes,
@@ -116,18 +116,16 @@ impl End {
         {
             self.take_snapshot(step, info);
         }
-        let by_timer = std::mem::take(&mut self.timer_ack_follows);
         match step.kind {
             TraceKind::Sent(segment, _) if segment.flags & SYN != 0 => self.syn_at = Some(step.at),
-            TraceKind::Sent(segment, _) if by_timer => {
+            TraceKind::Sent(segment, SendReason::DelayedAck) => {
+self.delack_at = Some(step.at);
                 self.timer_acks.truncate(TIMER_ACKS - 1);
                 self.timer_acks.push_front((segment.ack, segment.window));
             }
             TraceKind::Received(segment) => self.received(step.at, &segment),
-            TraceKind::Timer(TcpTimer::Delack) => {
-                (self.delack_at, self.timer_ack_follows) = (Some(step.at), true);
-            }
-            TraceKind::Write(_) => self.wrote_at = step.at,
+            TraceKind::Write(_) => (self.wrote_at, self.writer_waits) = (step.at, false),
+            TraceKind::WriteBlocked => self.writer_waits = true,
             TraceKind::Read(_) => (self.asleep, self.untold) = (false, true),
             TraceKind::Rcvd => self.untold = false,
             TraceKind::ReadBlocked => self.asleep = true,

@@ -173,6 +173,8 @@ impl Sender {
         let start = self.silent_since.max(view.us.turned_at);
         let cause = match view.us.limit() {
             _ if start >= view.now => return None,
+            // The segment is short only because the rest of it did not fit in the buffer.
+            Limit::Nagle if view.us.writer_waits => Cause::SendBuffer,
             Limit::Nagle => Cause::Nagle,
             Limit::SendBuffer => Cause::SendBuffer,
             Limit::Cork => Cause::Cork,

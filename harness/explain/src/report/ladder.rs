@@ -193,7 +193,6 @@ fn rows(scene: &Scene) -> (Vec<Row>, usize) {
             kind => {
                 due[end] = match kind {
                     TraceKind::Ack(decision) => words::ack_decision(decision),
-                    TraceKind::Timer(TcpTimer::Delack) => Some("the delayed ACK"),
                     TraceKind::Received(_) => None,
                     _ => due[end],
                 };
