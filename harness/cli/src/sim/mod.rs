@@ -81,7 +81,7 @@ pub struct Args {
     header: Option<u64>,
     /// For tbench: a load file in dbench's format
     #[arg(long, value_name = "FILE")]
-    load: Option<PathBuf>,
+    loadfile: Option<PathBuf>,
     /// Set TCP_NODELAY on both ends
     #[arg(long)]
     nodelay: bool,
@@ -186,10 +186,10 @@ impl Args {
                 self.header.is_some() && !matches!(self.workload, Kind::Rr | Kind::Crr),
                 "--header is for rr and crr",
             ),
-            (self.load.is_some() && self.workload != Kind::Tbench, "--load is for tbench"),
+            (self.loadfile.is_some() && self.workload != Kind::Tbench, "--loadfile is for tbench"),
             (
                 self.size.is_some() && self.workload == Kind::Tbench,
-                "tbench takes its sizes from --load, not --size",
+                "tbench takes its sizes from --loadfile, not --size",
             ),
         ];
         if let Some((_, message)) = misplaced.iter().find(|(wrong, _)| *wrong) {
@@ -201,7 +201,7 @@ impl Args {
             return Err(usage(format!("--header and --size together are at most {MAX_LEN} bytes")));
         }
         let exchange = Exchange { header, ..Exchange::symmetric(size(1)) };
-        Ok(match (self.workload, &self.load) {
+        Ok(match (self.workload, &self.loadfile) {
             (Kind::Stream, _) => Workload::Send { size: size(1 << 16) },
             (Kind::StreamOut, _) => Workload::Receive { size: size(1 << 16) },
             (Kind::SmallSndbuf, _) => Workload::Receive { size: size(2000) },
