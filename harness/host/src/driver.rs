@@ -74,9 +74,9 @@ impl Driver {
     /// If the stack refuses the device's configuration, or the process is out of descriptors.
     pub fn new(mut stack: Stack, device: impl Device + Send + 'static) -> io::Result<Self> {
         let config = device.config();
-        let mtu = config.mtu;
+        let (mtu, link) = (config.mtu, if config.ethernet.is_some() { "Ethernet" } else { "IP" });
         let interface = stack.add_interface(config).map_err(|errno| {
-            let why = format!("cannot add an interface with an MTU of {mtu}: {errno}");
+            let why = format!("cannot add an {link} interface with an MTU of {mtu}: {errno}");
             io::Error::new(io_error(errno).kind(), why)
         })?;
         Ok(Self {

@@ -140,6 +140,11 @@ impl Handle {
     /// second reader the end of the file: that would pass a truncated stream off as whole.
     fn with_cause(&self, state: &mut State, outcome: Result<usize, Errno>) -> io::Result<usize> {
         use Errno::{ENOBUFS, ENOTCONN, EPIPE, EWOULDBLOCK};
+        let outcome = outcome.map_err(|errno| match errno {
+            // BSD tells a writer that the pipe is broken, and keeps the reason for a reader.
+            EPIPE => state.stack().0.take_error(self.socket).ok().flatten().unwrap_or(EPIPE),
+            other => other,
+        });
         let cause = &mut state.slot(self.socket).error;
         match outcome {
             Ok(0) | Err(EPIPE | ENOTCONN) => cause.map_or(outcome, Err),
