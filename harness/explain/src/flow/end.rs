@@ -119,7 +119,7 @@ impl End {
         match step.kind {
             TraceKind::Sent(segment, _) if segment.flags & SYN != 0 => self.syn_at = Some(step.at),
             TraceKind::Sent(segment, SendReason::DelayedAck) => {
-self.delack_at = Some(step.at);
+                self.delack_at = Some(step.at);
                 self.timer_acks.truncate(TIMER_ACKS - 1);
                 self.timer_acks.push_front((segment.ack, segment.window));
             }

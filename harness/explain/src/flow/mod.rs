@@ -199,8 +199,9 @@ impl Flow {
 
     fn waited(&mut self, sender: Role, mut wait: Wait, tally: &mut Tally) {
         // When both directions wait at once, the time is lost only once.
+        let least = if wait.start < self.stalled_until { NOTICEABLE } else { 1 };
         wait.start = wait.start.max(self.stalled_until);
-        if wait.length() == 0 {
+        if wait.length() < least {
             return;
         }
         self.stalled_until = wait.end;

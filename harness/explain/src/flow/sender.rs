@@ -71,8 +71,7 @@ impl Sender {
             return None;
         }
         let limit = view.us.limit();
-        let forced =
-            reason == SendReason::Forced && matches!(limit, Limit::PeerWindow | Limit::SillyWindow);
+        let forced = reason == SendReason::Forced && by_window(view.us);
         if forced && segment.len == 1 {
             self.probed = self.silence(view, Ending::PersistTimer);
             return None;
@@ -103,8 +102,8 @@ impl Sender {
         let opened = acked + i64::from(segment.window) > i64::from(info.tcpi_snd_wnd);
         let outstanding = info.tcpi_snd_una != info.tcpi_snd_max;
         let duplicate = outstanding && segment.len == 0 && segment.window > 0;
-        let by_window = matches!(view.us.limit(), Limit::PeerWindow | Limit::SillyWindow);
-        if acked < 0 || !(acked > 0 || duplicate || opened && by_window) {
+
+        if acked < 0 || !(acked > 0 || duplicate || opened && by_window(view.us)) {
             return None;
         }
 
@@ -128,7 +127,7 @@ impl Sender {
 
     fn ending(&self, view: View<'_>, info: &TcpInfo, segment: &Segment) -> Ending {
         if segment.ack == info.tcpi_snd_una {
-            return if segment.window > info.tcpi_snd_wnd {
+            return if by_window(view.us) && segment.window > info.tcpi_snd_wnd {
                 Ending::WindowUpdate
             } else {
                 Ending::Ack
@@ -159,7 +158,10 @@ impl Sender {
         };
         self.pending = None;
         self.break_silence(view);
-        Some(wait(view, start, cause, ending))
+        // If only an ACK was lost and there is no more to send, nobody has been kept waiting.
+        let ends = view.us.info.zip(view.peer.and_then(|peer| peer.info));
+        let arrived = ends.is_some_and(|(us, peer)| us.tcpi_snd_max == peer.tcpi_rcv_nxt);
+        (!arrived || view.us.limit() != Limit::NoData).then(|| wait(view, start, cause, ending))
     }
 
     fn break_silence(&mut self, view: View<'_>) {
@@ -182,26 +184,33 @@ impl Sender {
             Limit::Cwnd if info.tcpi_in_recovery => Cause::Congestion,
             Limit::Cwnd if info.tcpi_snd_cwnd < info.tcpi_snd_ssthresh => Cause::SlowStart,
             Limit::Cwnd => Cause::Congestion,
-            Limit::PeerWindow | Limit::SillyWindow => match view.peer {
-                Some(peer) => {
-                    let times = peer.reading_times(view.now);
-                    window_cause(times.mostly_since(&self.reading_then), ending)
-                }
-                None if info.tcpi_snd_wnd < info.tcpi_snd_mss => Cause::ZeroWindow,
-                None => Cause::ReceiveWindow,
-            },
+            Limit::PeerWindow | Limit::SillyWindow => {
+                let reading = match view.peer {
+                    Some(peer) => peer.reading_times(view.now).mostly_since(&self.reading_then),
+                    None if info.tcpi_snd_wnd < info.tcpi_snd_mss => Reading::Behind,
+                    None => Reading::KeepingUp,
+                };
+                let (cause, ending) = window_verdict(reading, ending);
+                return Some(wait(view, start, cause, ending));
+            }
             _ => return None,
         };
         Some(wait(view, start, cause, ending))
     }
 }
 
+fn by_window(end: &End) -> bool {
+    matches!(end.limit(), Limit::PeerWindow | Limit::SillyWindow)
+}
+
 /// Why a window was full, given what its reader did meanwhile.
-pub(super) fn window_cause(reading: Reading, ending: Ending) -> Cause {
-    match reading {
-        Reading::Behind => Cause::ZeroWindow,
-        Reading::AsleepUntold if ending != Ending::Ack => Cause::SleepingReader,
-        _ => Cause::ReceiveWindow,
+pub(super) fn window_verdict(reading: Reading, ending: Ending) -> (Cause, Ending) {
+    match (reading, ending) {
+        (Reading::Behind, _) => (Cause::ZeroWindow, ending),
+        // An update from a reader that keeps up is just one of the round trip's ACKs.
+        (_, Ending::Ack | Ending::WindowUpdate) => (Cause::ReceiveWindow, Ending::Ack),
+        (Reading::AsleepUntold, _) => (Cause::SleepingReader, ending),
+        (Reading::KeepingUp, _) => (Cause::ReceiveWindow, ending),
     }
 }
 

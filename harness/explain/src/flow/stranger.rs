@@ -4,7 +4,7 @@ use bsdnet::Limit;
 use bsdnet::trace::{Segment, TraceKind};
 
 use super::end::{End, ReadingTimes};
-use super::sender::window_cause;
+use super::sender::window_verdict;
 use super::{NOTICEABLE, Wait};
 use crate::scene::{Step, distance};
 use crate::units::{MILLISECOND, Nanos};
@@ -23,8 +23,8 @@ pub(super) struct Stranger {
     reading_then: ReadingTimes,
     /// When we last sent it data, which it may have been waiting for.
     asked_at: Nanos,
-    /// Our window has had no room for a full segment at some time in this silence.
-    closed_window: bool,
+    /// The last time in this silence at which our window had no room for a full segment.
+    closed_at: Option<Nanos>,
 }
 
 impl Stranger {
@@ -34,13 +34,15 @@ impl Stranger {
         let since = *self.silent_since.get_or_insert(step.at);
         let room = distance(info.tcpi_rcv_nxt, info.tcpi_rcv_adv);
         let tight = room < i64::from(info.tcpi_snd_mss.min(info.tcpi_rcv_hiwat / 2));
-        self.closed_window |= tight && us.limit() != Limit::Handshake;
+        if tight && us.heard_at > 0 {
+            self.closed_at = Some(step.at);
+        }
         match step.kind {
             TraceKind::Sent(segment, _) if segment.len > 0 => self.asked_at = step.at,
             // A probe of our closed window does not end the wait.
             TraceKind::Received(segment) if segment.len > u32::from(room <= 0) => {
                 let found = self.infer(us, since, step.at, &segment);
-                (self.silent_since, self.closed_window) = (Some(step.at), false);
+                (self.silent_since, self.closed_at) = (Some(step.at), None);
                 self.reading_then = us.reading_times(step.at);
                 return found;
             }
@@ -56,19 +58,22 @@ impl Stranger {
         if silence < NOTICEABLE {
             return None;
         }
-        // The data came as the answer to the timer's ACK, give or take a busy machine.
-        let by_timer = us.delack_at.is_some_and(|at| {
-            at > since.max(self.asked_at) && (rtt..=rtt + silence / 4).contains(&(now - at))
-        });
+        // Whether the data came as the answer to what we did then, give or take a busy machine.
+        let answers = |at: Nanos| now - at <= rtt + silence / 4;
+        let by_timer = us
+            .delack_at
+            .is_some_and(|at| at > since.max(self.asked_at) && now - at >= rtt / 2 && answers(at));
         let behind = distance(segment.seq, info.tcpi_rcv_nxt);
         let resent = behind > 0 || behind == 0 && info.tcpi_rcv_numsacks > 0;
         let mut start = since;
-        let (cause, ending) = if self.closed_window {
+        let (cause, ending) = if self.closed_at.is_some_and(answers) {
             let ending = if by_timer { Ending::DelayedAckTimer } else { Ending::WindowUpdate };
             let reading = us.reading_times(now).mostly_since(&self.reading_then);
-            (window_cause(reading, ending), ending)
+            window_verdict(reading, ending)
         } else if resent {
-            (silence >= SHORTEST_RTO.max(2 * rtt))
+            // Old data again, while ours is unanswered: it was ours that was lost, with the ACK.
+            let ours = behind > 0 && us.vars().flight > 0;
+            (!ours && silence >= SHORTEST_RTO.max(2 * rtt))
                 .then_some((Cause::Timeout, Ending::RetransmitTimer))?
         } else if by_timer {
             let short = segment.len + OPTIONS < info.tcpi_snd_mss;

@@ -118,6 +118,7 @@ pub(super) fn whole_plot(run: &Explanation, panels: bool) -> Option<String> {
         origin: (run.origin(), "time"),
         base: (0, "sequence number"),
         panels,
+        measured: None,
     };
     plot.draw()
 }
@@ -141,6 +142,7 @@ pub(super) fn close_up(run: &Explanation, stall: &Stall, scene: &Scene) -> Optio
         origin: (wait.start, "time from the start of the stall"),
         base: (base, "relative sequence number"),
         panels: false,
+        measured: Some((wait.start, wait.end)),
     };
     plot.draw()
 }

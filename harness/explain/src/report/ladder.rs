@@ -171,7 +171,9 @@ fn draw_row(row: &Row) -> Markup {
 /// The rows of the whole scene, and the index of its focus among them.
 fn rows(scene: &Scene) -> (Vec<Row>, usize) {
     let (mut rows, mut focus) = (Vec::new(), 0);
-    // For each end, why its next ACK is due, and the limit that was last shown.
+    // For each end: whether it has read unknown to TCP, why its next ACK is due, and the limit
+    // that was last shown.
+    let mut untold = [false; 2];
     let mut due: [Option<&str>; 2] = [None; 2];
     let mut held = [None; 2];
     for (index, step) in scene.steps.iter().enumerate() {
@@ -190,7 +192,12 @@ fn rows(scene: &Scene) -> (Vec<Row>, usize) {
                 rows.push(arrow(scene, index, &segment, ""));
             }
             TraceKind::Held(limit) if held[end].replace(limit) == Some(limit) => {}
+            TraceKind::ReadBlocked if std::mem::take(&mut untold[end]) => {
+                let text = "sleeps; TCP is not told".to_owned();
+                rows.push(Row::Note { at: step.at, role: step.role, text, style: "alarm" });
+            }
             kind => {
+                untold[end] = matches!(kind, TraceKind::Read(_));
                 due[end] = match kind {
                     TraceKind::Ack(decision) => words::ack_decision(decision),
                     TraceKind::Received(_) => None,
@@ -212,6 +219,7 @@ fn note(step: &Step) -> Option<(String, &'static str)> {
         TraceKind::WriteBlocked => ("waits to write".to_owned(), "program"),
         TraceKind::ReadBlocked => ("waits to read".to_owned(), "program"),
         TraceKind::Held(Limit::NoData | Limit::Handshake | Limit::SendBuffer) => return None,
+        TraceKind::Held(Limit::SillyWindow) => ("held: silly window".to_owned(), "decision"),
         TraceKind::Held(limit) => (format!("held: {}", words::limit(limit)), "decision"),
         TraceKind::Ack(decision) if words::ack_decision(decision).is_none() => {
             ("delays the ACK".to_owned(), "decision")

@@ -12,14 +12,14 @@ use super::palette::{self, BLUE, BROWN, GREEN, GREY, GRID, INK, PURPLE, RED};
 use crate::scene::Vars;
 use crate::series::{Extent, Sample, Series, Shade, union};
 use crate::story;
-use crate::units::{Nanos, decimal, ratio, time_unit};
+use crate::units::{Nanos, decimal, ratio, time, time_unit};
 
 const WIDTH: u32 = 720;
 const MAIN_HEIGHT: u32 = 330;
 const PANEL_HEIGHT: u32 = 135;
 const LEGEND_ROW: u32 = 20;
 const LEFT: u32 = 68;
-const SHADE_OPACITY: f64 = 0.3;
+const SHADE_OPACITY: f64 = 0.24;
 
 type Drawn<T = ()> = Result<T, Box<dyn Error>>;
 type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
@@ -36,6 +36,8 @@ pub(super) struct Plot<'a> {
     pub(super) base: (i64, &'a str),
     /// Add the congestion window and the round trip, if the sender was traced.
     pub(super) panels: bool,
+    /// A span to measure with a dimension line.
+    pub(super) measured: Option<(Nanos, Nanos)>,
 }
 
 /// An axis in a unit that keeps its labels short.
@@ -177,7 +179,11 @@ impl Plot<'_> {
 
     fn draw_sequence(&self, area: &Area<'_>, (low, high): (i64, i64), last: bool) -> Drawn {
         let (base, name) = self.base;
-        let axis = Axis::bytes(name, (low - base) as f64, (high - base) as f64);
+        let axis = Axis::bytes(
+            name,
+            (low - base) as f64 - (high - low) as f64 * 0.02,
+            (high - base) as f64,
+        );
         let mut chart = self.chart(area, &axis, last)?;
         let (x, y) = (self.x(), |seq: i64| (seq - base) as f64 / axis.unit);
         let edge = self.steps(|s| s.acked.filter(|acked| acked.1 <= high).map(|acked| y(acked.1)));
@@ -201,6 +207,19 @@ impl Plot<'_> {
         bars(|sample| sample.resent, RED)?;
         let resent = self.samples().filter_map(|s| Some((x(s.at), y(s.resent?.0))));
         chart.draw_series(resent.map(|point| Circle::new(point, 3, RED.filled())))?;
+        if let Some((start, end)) = self.measured {
+            let height = axis.range.end - (axis.range.end - axis.range.start) * 0.1;
+            let (left, right, tick) = (x(start), x(end), 2.0 * least);
+            let bar = |at| vec![(at, height - tick), (at, height + tick)];
+            let lines = [bar(left), vec![(left, height), (right, height)], bar(right)];
+            chart.draw_series(lines.map(|line| PathElement::new(line, INK)))?;
+            let style = font(18, INK).pos(Pos::new(HPos::Center, VPos::Bottom));
+            chart.draw_series([Text::new(
+                time(end - start),
+                (left.midpoint(right), height),
+                style,
+            )])?;
+        }
         Ok(())
     }
 

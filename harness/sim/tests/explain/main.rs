@@ -1,0 +1,5 @@
+//! Stages each kind of stall on the simulator, and checks what `bsdnet-explain` makes of it.
+
+mod causes;
+mod files;
+mod stage;
