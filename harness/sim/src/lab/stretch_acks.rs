@@ -84,7 +84,7 @@ pub(super) fn link() -> LinkConfig {
 
 pub(super) fn traffic() -> Traffic {
     let options = Options { sndbuf: Some(2 << 20), rcvbuf: Some(2 << 20), ..Options::default() };
-    Traffic::new(Workload::Send { size: 1 << 17 }, options, Until::EVER)
+    Traffic::new(Workload::Send { size: 1 << 20 }, options, Until::EVER)
 }
 
 fn rig(conditions: &Conditions, algorithm: &str, lro: bool) -> io::Result<Rig> {
@@ -138,10 +138,10 @@ fn fill_the_path(rig: &mut Rig) -> io::Result<()> {
     Ok(())
 }
 
-/// How long the sender takes to be `done`; `None` if a second is not enough.
+/// How long the sender takes to be `done`; `None` if two seconds are not enough.
 fn wait_until(rig: &mut Rig, done: impl Fn(&TcpInfo) -> bool) -> io::Result<Option<Duration>> {
     let start = rig.sim.now();
-    while rig.sim.now() - start < ms(1000) {
+    while rig.sim.now() - start < ms(2000) {
         rig.wait(GLANCE)?;
         if done(&rig.sender()?) {
             return Ok(Some(rig.sim.now() - start));

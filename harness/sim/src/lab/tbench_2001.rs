@@ -76,7 +76,7 @@ const COLUMNS: &[Column] = &[
 fn tbench(conditions: &Conditions, parts: &[&str], flows: usize) -> io::Result<Run> {
     let switches = PATCH.map(|part| (part, flag(parts.contains(&part))));
     let mut rig = conditions.rig(Preset::FreeBsd42, &switches, None)?;
-    rig.set_cpu(us(20), Duration::from_nanos(28_000));
+    rig.set_cpu(us(18), Duration::from_nanos(25_800));
 
     let load = Arc::new(Load::generated());
     let buffer = rig.server.with_stack(|stack, _| recvspace(stack.sysctls()))?;
