@@ -62,7 +62,7 @@ pub use info::{Connection, Limit, TcpInfo, TcpState};
 pub use link::{Checksum, Completion, Interface, InterfaceConfig, Offload, Packet};
 pub use socktab::Socket;
 pub use stack::{Event, Stack};
-pub use stats::{IcmpStat, IpStat, Stats, TcpStat, UdpStat, Usage};
+pub use stats::{IcmpStat, IpStat, LinkStat, Stats, TcpStat, UdpStat, Usage};
 pub use sys::errno::Errno;
 pub use sys::socket::{Family, MsgFlags, Protocol, Ready, Shutdown, Uio};
 pub use sys::time::Instant;

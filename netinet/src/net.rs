@@ -10,7 +10,7 @@ use sys::time::Instant;
 
 use crate::in_pcb::Endpoints;
 use crate::ip::{BandLim, IpQueues};
-use crate::link::Ifnet;
+use crate::link::{Ifnet, LlTable};
 use crate::route::Routes;
 use crate::secrets::{Key, Random};
 use crate::tcp::TcpGlobals;
@@ -28,6 +28,8 @@ pub(crate) enum Timer {
     Syncache(u32),
     /// The end of the oldest datagram in reassembly.
     IpReass,
+    /// The earliest timer of ARP and neighbour discovery.
+    Link,
 }
 
 pub(crate) struct Net {
@@ -41,6 +43,7 @@ pub(crate) struct Net {
     /// Indexed by [`Interface`](crate::Interface). The first is the loopback interface.
     pub ifnets: Vec<Ifnet>,
     pub routes: Routes,
+    pub lltable: LlTable,
     pub ipq: IpQueues,
     pub bandlim: BandLim,
     pub tcp: TcpGlobals,
@@ -66,6 +69,7 @@ impl Net {
             wheel: Wheel::new(sysctl.callwheelsize() as usize, callouts),
             ifnets: alloc::vec![Ifnet::loopback(&sysctl)],
             routes: Routes::new(),
+            lltable: LlTable::default(),
             ipq: IpQueues::new(&sysctl),
             bandlim: BandLim::default(),
             tcp: TcpGlobals::new(&sysctl, random.next()),

@@ -6,6 +6,7 @@ use alloc::vec::Vec;
 use core::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use sys::errno::Errno;
+use sys::time::Instant;
 
 use crate::{INET6, Interface};
 
@@ -48,6 +49,24 @@ impl Prefix {
 pub(crate) struct IfAddr {
     pub prefix: Prefix,
     pub ifp: Interface,
+    /// It still works, but new connections avoid it.
+    deprecated: bool,
+}
+
+impl IfAddr {
+    pub fn new(prefix: Prefix, ifp: Interface) -> Self {
+        Self { prefix, ifp, deprecated: false }
+    }
+}
+
+/// The most default routers, and the most prefixes, that advertisements can give one interface.
+const MAX_LEARNED: usize = 4;
+
+/// A route from a router advertisement.
+struct Learned {
+    prefix: Prefix,
+    nh: NextHop,
+    until: Instant,
 }
 
 /// Where a packet goes next.
@@ -61,19 +80,19 @@ pub(crate) struct NextHop {
 pub(crate) struct Routes {
     ifaddrs: Vec<IfAddr>,
     routes: Vec<(Prefix, NextHop)>,
+    learned: Vec<Learned>,
     /// Changes whenever a cached route or MTU may have become wrong. Never 0.
     generation: u32,
 }
 
 impl Routes {
     pub fn new() -> Self {
-        let loopback =
-            |addr, len| IfAddr { prefix: Prefix { addr, len }, ifp: Interface::LOOPBACK };
+        let loopback = |addr, len| IfAddr::new(Prefix { addr, len }, Interface::LOOPBACK);
         let mut ifaddrs = alloc::vec![loopback(Ipv4Addr::LOCALHOST.into(), 8)];
         if INET6 {
             ifaddrs.push(loopback(Ipv6Addr::LOCALHOST.into(), 128));
         }
-        Self { ifaddrs, routes: Vec::new(), generation: 1 }
+        Self { ifaddrs, routes: Vec::new(), learned: Vec::new(), generation: 1 }
     }
 
     pub fn generation(&self) -> u32 {
@@ -88,12 +107,25 @@ impl Routes {
         self.ifaddrs.iter().filter(move |ifa| ifa.ifp == ifp).map(|ifa| ifa.prefix)
     }
 
+    pub fn has_address(&self, ifp: Interface, addr: IpAddr) -> bool {
+        self.ifaddrs(ifp).any(|prefix| prefix.addr == addr)
+    }
+
+    pub fn set_deprecated(&mut self, ifp: Interface, addr: IpAddr, deprecated: bool) {
+        let is_it = |ifa: &&mut IfAddr| ifa.ifp == ifp && ifa.prefix.addr == addr;
+        self.ifaddrs.iter_mut().filter(is_it).for_each(|ifa| ifa.deprecated = deprecated);
+    }
+
+    /// Makes room for `addresses` more, and for all that routers on so many `links` can teach.
+    pub fn reserve(&mut self, addresses: usize, links: usize) -> Result<(), Errno> {
+        let routes = (2 * MAX_LEARNED * links).saturating_sub(self.learned.len());
+        let reserved =
+            self.ifaddrs.try_reserve(addresses).and(self.learned.try_reserve_exact(routes));
+        reserved.map_err(|_| Errno::ENOBUFS)
+    }
+
     pub fn add_address(&mut self, ifa: IfAddr) -> Result<(), Errno> {
-        let addr = ifa.prefix.addr;
-        if addr.is_unspecified() || addr.is_multicast() || addr == Ipv4Addr::BROADCAST {
-            return Err(Errno::EINVAL);
-        }
-        if self.ifaddrs(ifa.ifp).any(|prefix| prefix.addr == addr) {
+        if self.has_address(ifa.ifp, ifa.prefix.addr) {
             return Err(Errno::EEXIST);
         }
         self.ifaddrs.try_reserve(1).map_err(|_| Errno::ENOBUFS)?;
@@ -129,6 +161,48 @@ impl Routes {
         Ok(())
     }
 
+    /// Adds or renews an advertised route, or with no `until` removes it. Says whether it had room.
+    pub fn learn(&mut self, prefix: Prefix, nh: NextHop, until: Option<Instant>) -> bool {
+        let known =
+            self.learned.iter().position(|rt| rt.nh == nh && rt.prefix.is_same_network(&prefix));
+        let is_alike =
+            |rt: &&Learned| rt.nh.ifp == nh.ifp && rt.nh.gateway.is_some() == nh.gateway.is_some();
+        match (known, until) {
+            (Some(index), Some(until)) => self.learned[index].until = until,
+            (Some(index), None) => {
+                self.learned.remove(index);
+                self.invalidate();
+            }
+            (None, Some(_)) if self.learned.iter().filter(is_alike).count() >= MAX_LEARNED => {
+                return false;
+            }
+            (None, Some(until)) => {
+                self.learned.push(Learned { prefix, nh, until });
+                self.invalidate();
+            }
+            (None, None) => {}
+        }
+        true
+    }
+
+    /// Puts a router that does not answer behind the others (RFC 4861, section 6.3.6).
+    pub fn demote_router(&mut self, router: NextHop) {
+        if let Some(index) = self.learned.iter().position(|rt| rt.nh == router) {
+            let route = self.learned.remove(index);
+            self.learned.push(route);
+            self.invalidate();
+        }
+    }
+
+    /// Removes the advertised routes whose time is up, and says when the next one's is.
+    pub fn expire_learned(&mut self, now: Instant) -> Instant {
+        if self.learned.iter().any(|rt| rt.until <= now) {
+            self.learned.retain(|rt| rt.until > now);
+            self.invalidate();
+        }
+        self.learned.iter().map(|rt| rt.until).min().unwrap_or(Instant::MAX)
+    }
+
     /// Whether `addr` is one of ours.
     #[inline]
     pub fn in_localip(&self, addr: IpAddr) -> bool {
@@ -153,14 +227,16 @@ impl Routes {
         }
     }
 
-    /// The route with the longest prefix that matches. Among equals an attached network wins.
+    /// The route with the longest prefix that matches. Among equals an attached network wins,
+    /// and an advertised route loses.
     pub fn lookup(&self, dst: IpAddr) -> Option<NextHop> {
         if self.in_localip(dst) {
             return Some(NextHop { ifp: Interface::LOOPBACK, gateway: None });
         }
         let attached = |ifa: &IfAddr| (ifa.prefix, NextHop { ifp: ifa.ifp, gateway: None });
         let all = self.ifaddrs.iter().map(attached).chain(self.routes.iter().copied());
-        let matching = all.filter(|(prefix, _)| prefix.contains(dst));
+        let learned = self.learned.iter().filter(|_| INET6).map(|rt| (rt.prefix, rt.nh));
+        let matching = all.chain(learned).filter(|(prefix, _)| prefix.contains(dst));
         matching.min_by_key(|(prefix, _)| u8::MAX - prefix.len).map(|(_, nh)| nh)
     }
 
@@ -175,7 +251,12 @@ impl Routes {
         });
         let best = usable.min_by_key(|ifa| {
             let wrong_scope = is_link_local(ifa.prefix.addr) != is_link_local(dst);
-            (wrong_scope, ifa.ifp != nh.ifp, !ifa.prefix.contains(nh.gateway.unwrap_or(dst)))
+            (
+                wrong_scope,
+                INET6 && ifa.deprecated,
+                ifa.ifp != nh.ifp,
+                !ifa.prefix.contains(nh.gateway.unwrap_or(dst)),
+            )
         });
         best.map(|ifa| ifa.prefix.addr)
     }

@@ -32,6 +32,8 @@ pub struct Stats {
     pub ip6: IpStat,
     /// ICMP and ICMPv6 together.
     pub icmp: IcmpStat,
+    /// Ethernet, ARP and neighbour discovery.
+    pub link: LinkStat,
 }
 
 counters! {
@@ -195,6 +197,34 @@ counters! {
     }
 }
 
+counters! {
+    /// The counters of Ethernet, ARP and neighbour discovery.
+    LinkStat {
+        ether_tooshort "frames shorter than a header",
+        ether_notours "frames for another station or group",
+        ether_noproto "frames of an unknown type",
+        arps_received "ARP messages received",
+        arps_bad "ARP messages discarded as invalid",
+        arps_rxrequests "ARP requests received",
+        arps_rxreplies "ARP replies received",
+        arps_txrequests "ARP requests sent",
+        arps_txreplies "ARP replies sent",
+        arps_dupips "ARP messages from another host with our address",
+        nd6_bad "neighbour discovery and MLD messages or prefixes discarded as invalid",
+        nd6_rxsolicits "neighbour solicitations received",
+        nd6_rxadverts "neighbour advertisements received",
+        nd6_rxrouters "router advertisements received",
+        nd6_txsolicits "neighbour solicitations sent",
+        nd6_txadverts "neighbour advertisements sent",
+        nd6_duplicates "IPv6 addresses given up because another host has them",
+        nd6_overflow "advertised routers, prefixes and addresses ignored for lack of room",
+        mld_txreports "multicast listener reports sent",
+        lle_timeouts "neighbours that did not answer",
+        lle_evicted "neighbours forgotten to make room",
+        lle_dropped "packets dropped while waiting for a neighbour",
+    }
+}
+
 impl Stats {
     pub(crate) fn ip_of(&mut self, addr: core::net::IpAddr) -> &mut IpStat {
         if addr.is_ipv4() { &mut self.ip } else { &mut self.ip6 }
@@ -221,6 +251,10 @@ pub struct Usage {
     pub sack_holes: usize,
     /// Datagrams in reassembly.
     pub frag_packets: usize,
+    /// Neighbours known to, or being asked for by, ARP and neighbour discovery.
+    pub neighbours: usize,
+    /// Packets that wait for a neighbour to answer.
+    pub held_packets: usize,
     /// Mbufs in use.
     pub mbufs: usize,
     /// Clusters in use.

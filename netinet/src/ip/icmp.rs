@@ -75,6 +75,7 @@ impl Stack {
             (true, ICMP6_DST_UNREACH..=ICMP6_PARAM_PROB) => {
                 self.icmp_notify(icmp6_errmap(header), quoted6(body));
             }
+            (true, _) => self.net.nd6_input(rx, bytes),
             _ => {}
         }
     }

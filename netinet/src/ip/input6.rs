@@ -4,11 +4,10 @@ use core::net::{IpAddr, Ipv6Addr};
 
 use sys::mbuf::Data;
 
-use super::{IPPROTO_FRAGMENT, IpHeader, Received, be16, be32};
+use super::{IPPROTO_FRAGMENT, IPPROTO_HOPOPTS, IpHeader, Received, be16, be32};
 use crate::link::Fragment;
 use crate::{Checksum, Interface, Stack};
 
-const IPPROTO_HOPOPTS: u8 = 0;
 const IPPROTO_ROUTING: u8 = 43;
 const IPPROTO_NONE: u8 = 59;
 const IPPROTO_DSTOPTS: u8 = 60;

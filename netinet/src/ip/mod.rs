@@ -19,6 +19,7 @@ use crate::in_pcb::Endpoints;
 use crate::link::{Fragment, Headers};
 use crate::{Checksum, INET6, Interface};
 
+pub(crate) const IPPROTO_HOPOPTS: u8 = 0;
 pub(crate) const IPPROTO_ICMP: u8 = 1;
 pub(crate) const IPPROTO_TCP: u8 = 6;
 pub(crate) const IPPROTO_UDP: u8 = 17;

@@ -7,14 +7,21 @@ use sys::errno::Errno;
 use sys::mbuf::Cursor;
 
 use super::header_len;
-use crate::Interface;
 use crate::link::{Fragment, Outgoing, Transport};
 use crate::net::Net;
 use crate::route::NextHop;
+use crate::{INET6, Interface};
 
 impl Net {
     /// The route to `dst`. Without one, a group address is sent to on the first real interface.
     pub fn route(&self, dst: IpAddr) -> Option<NextHop> {
+        // Every link has the same link-local prefix, so only the neighbours can tell them apart.
+        if INET6
+            && matches!(dst, IpAddr::V6(addr) if addr.is_unicast_link_local())
+            && let Some(ifp) = self.lltable.interface_of(dst)
+        {
+            return Some(NextHop { ifp, gateway: None });
+        }
         let found = self.routes.lookup(dst);
         if !self.routes.is_group(dst) {
             return found;
@@ -39,7 +46,7 @@ impl Net {
 
         let data_len = m.tso_segsz.map_or(m.data.len(), u32::from);
         let len = header_len(m.ip.dst) + m.transport.len() as u32 + data_len;
-        if len > self.ifnet(nh.ifp).config.mtu && nh.ifp != Interface::LOOPBACK {
+        if len > self.ifnet(nh.ifp).mtu(m.ip.dst) && nh.ifp != Interface::LOOPBACK {
             let result = self.ip_fragment(&mut m, nh);
             self.pool.m_freem(&mut m.data);
             return result;
@@ -48,7 +55,7 @@ impl Net {
             // A router may fragment it, so it needs an identifier.
             m.fragment = Some(Fragment { id: self.random.next(), offset: 0, more: false });
         }
-        self.if_output(nh.ifp, m)
+        self.link_output(nh, m)
     }
 
     /// Queues `m` in pieces that fit the interface: all of them, or none.
@@ -56,7 +63,7 @@ impl Net {
     fn ip_fragment(&mut self, m: &mut Outgoing, nh: NextHop) -> Result<(), Errno> {
         let ifnet = self.ifnet(nh.ifp);
         let overhead = header_len(m.ip.dst) + if m.ip.dst.is_ipv6() { 8 } else { 0 };
-        let size = (ifnet.config.mtu - overhead) & !7;
+        let size = (ifnet.mtu(m.ip.dst) - overhead) & !7;
         let transport_len = m.transport.len() as u32;
         let total = transport_len + m.data.len();
         if m.dont_fragment || m.tso_segsz.is_some() {
@@ -82,7 +89,7 @@ impl Net {
             piece.fragment = Some(Fragment { id, offset: start as u16, more: end < total });
             piece.reason = m.reason;
             piece.completion = m.completion.take_if(|_| end == total);
-            self.if_output(nh.ifp, piece)?;
+            self.link_output(nh, piece)?;
             self.stats.ip_of(m.ip.dst).ips_ofragments += 1;
         }
         self.stats.ip_of(m.ip.dst).ips_fragmented += 1;

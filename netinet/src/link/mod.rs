@@ -1,16 +1,28 @@
 //! Interfaces and their output queues. FreeBSD: `net/if.c`. Stevens, chapters 3 to 5.
 
+mod arp;
+mod ether;
+mod ifconfig;
+mod in6;
+mod llatbl;
+mod mld6;
+mod nd6;
+mod nd6_rtr;
 mod packet;
 
 use alloc::collections::VecDeque;
+use core::net::IpAddr;
 
+pub(crate) use ether::is_unicast;
+pub(crate) use llatbl::LlTable;
 pub use packet::{Completion, Offload, Packet};
 pub(crate) use packet::{Fragment, Headers, Outgoing, Transport, Wire};
 use sys::errno::Errno;
 use sys::queue::Tailq;
 
-use crate::Sysctls;
 use crate::net::Net;
+use crate::route::NextHop;
+use crate::{INET6, Sysctls};
 
 /// The MTUs that an interface can have: from IPv4's minimum to the largest packet.
 pub(crate) const MTU_RANGE: core::ops::RangeInclusive<u32> = 68..=65535;
@@ -32,7 +44,9 @@ impl Interface {
 pub struct InterfaceConfig {
     /// The largest IP packet, from 68 to 65535 bytes.
     pub mtu: u32,
-    /// The device's hardware address, if it carries Ethernet frames.
+    /// The device's hardware address, if it carries Ethernet frames. They come and go with their
+    /// header and without their CRC, and the device pads short ones. For IPv6 it must pass
+    /// multicast frames.
     pub ethernet: Option<[u8; 6]>,
     /// The device finishes TCP and UDP checksums: see [`Packet::offload`].
     pub checksum_offload: bool,
@@ -72,6 +86,7 @@ pub(crate) struct Ifnet {
     ifq_maxlen: usize,
     /// Sockets that wait for room in `if_snd`.
     pub parked: Tailq,
+    nd: nd6::NdIfinfo,
 }
 
 impl Ifnet {
@@ -81,12 +96,19 @@ impl Ifnet {
             if_snd: VecDeque::with_capacity(sysctl.upfront(2 * sysctl.ifqmaxlen())),
             ifq_maxlen: sysctl.ifqmaxlen() as usize,
             parked: Tailq::default(),
+            nd: nd6::NdIfinfo::default(),
         }
     }
 
     pub fn loopback(sysctl: &Sysctls) -> Self {
         const LOMTU: u32 = 16384;
         Self::new(InterfaceConfig { mtu: LOMTU, ..InterfaceConfig::default() }, sysctl)
+    }
+
+    /// The largest packet for `dst`. A router can lower it for IPv6.
+    #[inline]
+    pub fn mtu(&self, dst: IpAddr) -> u32 {
+        if INET6 && dst.is_ipv6() { self.config.mtu.min(self.nd.linkmtu) } else { self.config.mtu }
     }
 
     /// Whether new data should wait.
@@ -109,9 +131,18 @@ impl Net {
         &self.ifnets[usize::from(ifp.0)]
     }
 
+    /// Sends a packet to its next hop, or frees it.
+    #[inline]
+    pub fn link_output(&mut self, nh: NextHop, m: Outgoing) -> Result<(), Errno> {
+        match self.ifnet(nh.ifp).config.ethernet {
+            Some(_) => self.ether_output(nh, m),
+            None => self.if_output(nh.ifp, m),
+        }
+    }
+
     /// Queues a packet for the device, or frees it.
     #[inline]
-    pub fn if_output(&mut self, ifp: Interface, mut m: Outgoing) -> Result<(), Errno> {
+    fn if_output(&mut self, ifp: Interface, mut m: Outgoing) -> Result<(), Errno> {
         let ifnet = &mut self.ifnets[usize::from(ifp.0)];
         if ifnet.room() == 0 {
             self.stats.ip_of(m.ip.dst).ips_odropped += 1;

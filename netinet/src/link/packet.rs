@@ -12,6 +12,7 @@ use sys::mbuf::{Chain, Data, Pool};
 use sys::socket::Family;
 
 use super::InterfaceConfig;
+use super::ether::{self, EtherAddr};
 use crate::Socket;
 use crate::in_cksum::Cksum;
 use crate::ip::{IPPROTO_ICMPV6, IPPROTO_UDP, IpHeader};
@@ -33,6 +34,10 @@ pub(crate) struct Fragment {
 
 /// A packet in an interface queue.
 pub(crate) struct Outgoing {
+    /// On Ethernet, the station or group that it goes to.
+    pub ether_dhost: EtherAddr,
+    /// `transport` is an ARP message, and `ip` is not sent.
+    pub is_arp: bool,
     pub ip: IpHeader,
     pub dont_fragment: bool,
     pub fragment: Option<Fragment>,
@@ -50,6 +55,8 @@ impl Outgoing {
     #[inline]
     pub fn new(ip: IpHeader, transport: Transport, data: Chain) -> Self {
         Self {
+            ether_dhost: [0; 6],
+            is_arp: false,
             ip,
             dont_fragment: false,
             fragment: None,
@@ -111,7 +118,12 @@ impl Wire {
 
         self.headers.clear();
         let payload_len = m.transport.len() as u32 + data.len();
-        m.ip.write(&mut self.headers, payload_len, m.dont_fragment, m.fragment);
+        if let Some(shost) = device.ethernet {
+            ether::write_header(&mut self.headers, m, shost);
+        }
+        if !m.is_arp {
+            m.ip.write(&mut self.headers, payload_len, m.dont_fragment, m.fragment);
+        }
         let csum_start = self.headers.len();
         // The capacity covers the longest header of each layer.
         let _ = self.headers.try_extend_from_slice(&m.transport);

@@ -5,8 +5,8 @@ use core::net::IpAddr;
 use sys::errno::Errno;
 use sys::time::Instant;
 
-use crate::link::{Ifnet, MTU_RANGE};
-use crate::route::{IfAddr, NextHop, Prefix};
+use crate::link::{Ifnet, MTU_RANGE, is_unicast};
+use crate::route::{NextHop, Prefix};
 use crate::{Interface, InterfaceConfig, Stack, SysctlError, Sysctls};
 
 impl Stack {
@@ -27,21 +27,39 @@ impl Stack {
         Ok(())
     }
 
-    /// Attaches a device. It has no address yet.
+    /// Attaches a device. It has no address yet, but one that carries Ethernet goes on to give
+    /// itself a link-local IPv6 address, and those that routers advertise.
     ///
     /// # Errors
-    /// `EINVAL` if the MTU is out of range, or `tso` is set without `checksum_offload`.
+    /// `EINVAL` if the MTU is out of range, `tso` is set without `checksum_offload`, or the
+    /// hardware address is not one station's; `ENOBUFS` without memory.
     pub fn add_interface(&mut self, config: InterfaceConfig) -> Result<Interface, Errno> {
         if !MTU_RANGE.contains(&config.mtu) || (config.tso && !config.checksum_offload) {
             return Err(Errno::EINVAL);
         }
-        if config.ethernet.is_some() {
-            return Err(Errno::EOPNOTSUPP);
+        if config.ethernet.is_some_and(|addr| !is_unicast(addr)) {
+            return Err(Errno::EINVAL);
         }
+        let is_ethernet = config.ethernet.is_some();
         let index = u16::try_from(self.net.ifnets.len()).map_err(|_| Errno::ENOBUFS)?;
         self.net.ifnets.try_reserve_exact(1).map_err(|_| Errno::ENOBUFS)?;
         self.net.ifnets.push(Ifnet::new(config, &self.net.sysctl));
+        if is_ethernet {
+            self.net.ether_ifattach(Interface(index)).inspect_err(|_| _ = self.net.ifnets.pop())?;
+        }
         Ok(Interface(index))
+    }
+
+    /// Reports that an Ethernet link has come up, perhaps on another network. The stack forgets its
+    /// neighbours there, announces its IPv4 addresses, tests its IPv6 ones again and asks for routers.
+    ///
+    /// # Errors
+    /// `ENXIO` for another stack's interface.
+    pub fn link_up(&mut self, now: Instant, interface: Interface) -> Result<(), Errno> {
+        self.net.set_time(now);
+        self.check_interface(interface)?;
+        self.net.if_link_up(interface);
+        Ok(())
     }
 
     /// Changes an interface's MTU. Connections that it is too small for follow at once.
@@ -60,6 +78,10 @@ impl Stack {
 
     /// Gives an interface an address, and with it a route to the address's network.
     ///
+    /// On Ethernet an IPv6 address is tentative for a second, while the link is asked whether
+    /// another host has it (`net.inet6.ip6.dad_count`). It appears in
+    /// [`addresses`](Self::addresses), and can be used, only if none has.
+    ///
     /// # Errors
     /// `EEXIST` if it has it; `EINVAL` if it is not one host's address, or the prefix is too long.
     pub fn add_address(
@@ -71,9 +93,7 @@ impl Stack {
     ) -> Result<(), Errno> {
         self.net.set_time(now);
         self.check_interface(interface)?;
-        self.net
-            .routes
-            .add_address(IfAddr { prefix: Prefix::new(addr, prefix_len)?, ifp: interface })
+        self.net.ifa_add(interface, Prefix::new(addr, prefix_len)?)
     }
 
     /// Takes an address, and the route to its network, from an interface. Connections that use it
@@ -83,7 +103,7 @@ impl Stack {
     /// `EADDRNOTAVAIL` if it has no such address.
     pub fn remove_address(&mut self, interface: Interface, addr: IpAddr) -> Result<(), Errno> {
         self.check_interface(interface)?;
-        self.net.routes.remove_address(interface, addr)
+        self.net.ifa_remove(interface, addr)
     }
 
     /// An interface's addresses, each with the length of its prefix.

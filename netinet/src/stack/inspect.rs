@@ -27,6 +27,8 @@ impl Stack {
             reass_segments: tcp.reass_zone.items() as usize,
             sack_holes: tcp.sack_zone.items() as usize,
             frag_packets: self.net.ipq.chains().len(),
+            neighbours: self.net.lltable.neighbours(),
+            held_packets: self.net.lltable.chains().len(),
             mbufs: pool.mbufs,
             clusters: pool.clusters,
             mbuf_bytes: pool.bytes,

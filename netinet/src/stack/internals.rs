@@ -11,7 +11,8 @@ impl Stack {
     pub fn check_invariants(&self) -> Result<(), String> {
         let (net, pool) = (&self.net, &self.net.pool);
         let queued = net.ifnets.iter().flat_map(|ifnet| &ifnet.if_snd).map(|m| &m.data);
-        let loose = queued.chain(net.ipq.chains()).chain(self.lro.chains());
+        let loose =
+            queued.chain(net.ipq.chains()).chain(self.lro.chains()).chain(net.lltable.chains());
         let mut mbufs: usize = loose.map(|chain| pool.m_count(chain)).sum();
         for sock in self.socks.iter() {
             mbufs += pool.m_count(sock.so.so_snd.chain()) + pool.m_count(sock.so.so_rcv.chain());

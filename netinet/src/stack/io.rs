@@ -87,8 +87,10 @@ impl Stack {
 
     #[inline]
     fn if_input(&mut self, ifp: Interface, packet: Data<'_>, checksum: Checksum) {
-        if usize::from(ifp.0) < self.net.ifnets.len() {
-            self.ip_input(ifp, packet, checksum);
+        let Some(ifnet) = self.net.ifnets.get(usize::from(ifp.0)) else { return };
+        match ifnet.config.ethernet {
+            Some(ours) => self.ether_input(ifp, ours, packet, checksum),
+            None => self.ip_input(ifp, packet, checksum),
         }
     }
 
@@ -153,6 +155,7 @@ impl Stack {
                 Timer::Socket(slot) => self.sotimeout(slot),
                 Timer::Syncache(index) => self.syncache_timer(index),
                 Timer::IpReass => self.net.ipreass_timeout(),
+                Timer::Link => self.link_timer(),
             }
             self.netisr();
         }

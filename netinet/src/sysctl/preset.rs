@@ -107,4 +107,6 @@ const EMBEDDED: &[(Id, u32)] = &[
     (cc_algorithm, 0),
     (udp_maxdgram, 1472),
     (udp_recvspace, 2048),
+    (maxneighbours, 8),
+    (maxheld, 4),
 ];

@@ -259,11 +259,29 @@ sysctls! {
     udp_recvspace: "net.inet.udp.recvspace" = 42080, range(1, 1024 * MIB),
         "Initial receive buffer of a UDP socket in bytes";
 
+    nd6_maxqueuelen: "net.inet6.icmp6.nd6_maxqueuelen" = 16, range(1, 1024),
+        "Most packets that wait for one IPv6 neighbour to answer";
+    accept_rtadv: "net.inet6.ip6.accept_rtadv" = 1, BOOL,
+        "On Ethernet, take addresses and routes from router advertisements";
+    auto_linklocal: "net.inet6.ip6.auto_linklocal" = 1, BOOL,
+        "Give each new Ethernet interface a link-local address";
+    dad_count: "net.inet6.ip6.dad_count" = 1, range(0, 255),
+        "Probes for another host with a new IPv6 address, a second apart, before it is used";
     hlim: "net.inet6.ip6.hlim" = 64, range(1, 255),
         "Default IPv6 hop limit";
     ip6_maxfragsperpacket: "net.inet6.ip6.maxfragsperpacket" = 64, range(0, 64),
         "Most fragments of one IPv6 datagram";
 
+    arp_max_age: "net.link.ether.inet.max_age" = 1200, range(1, WEEK / 1000),
+        "Seconds before an ARP entry is checked again, or forgotten if it was not used";
+    arp_maxhold: "net.link.ether.inet.maxhold" = 16, range(1, 1024),
+        "Most packets that wait for one IPv4 neighbour to answer";
+    arp_maxtries: "net.link.ether.inet.maxtries" = 5, range(1, 255),
+        "ARP requests, a second apart, before a neighbour is given up";
+    maxheld boot: "net.link.ether.maxheld" = 256, range(1, 4096),
+        "Most packets that wait for neighbours to answer, in all; the oldest makes room";
+    maxneighbours boot: "net.link.ether.maxneighbours" = 256, range(2, 4096),
+        "Most neighbours, both families together; the least recently used makes room";
     ifqmaxlen boot: "net.link.ifqmaxlen" = 128, range(1, 65536),
         "Packets in an interface queue before new data waits; ACKs and replies may double it";
 }
