@@ -32,10 +32,12 @@ pub struct Attachment {
 }
 
 impl Attachment {
-    /// The stack's addresses.
-    pub fn addresses(&self) -> Vec<(IpAddr, u8)> {
+    /// The stack's addresses on a link with this `mtu`.
+    pub fn addresses(&self, mtu: u32) -> Vec<(IpAddr, u8)> {
         match self.tun {
             Some(_) => self.addr.clone(),
+            // IPv6 cannot run on so small a link.
+            None if mtu < 1280 => vec![(STACK_V4.into(), PREFIX_V4)],
             None => vec![(STACK_V4.into(), PREFIX_V4), (STACK_V6.into(), PREFIX_V6)],
         }
     }
@@ -46,19 +48,18 @@ impl Attachment {
         sysctls: &Sysctls,
         device: impl Device + Send + 'static,
     ) -> Result<Driver> {
-        // IPv6 cannot run on a smaller link.
-        let inet6 = self.tun.is_some() || device.config().mtu >= 1280;
-        let usable = |addr: &IpAddr| inet6 || addr.is_ipv4();
+        let addresses = self.addresses(device.config().mtu);
         let mut driver = Driver::new(new_stack(sysctls)?, device)?;
         let (now, interface) = (driver.now(), driver.interface());
-        for (addr, len) in self.addresses().into_iter().filter(|(addr, _)| usable(addr)) {
+        for &(addr, len) in &addresses {
             let added = driver.stack_mut().add_address(now, interface, addr, len);
             added
                 .map_err(|errno| usage(format!("cannot use the address {addr}/{len}: {errno}")))?;
         }
         let ours = [KERNEL_V4.into(), KERNEL_V6.into()];
-        let gateways = if self.tun.is_some() { &self.gateway[..] } else { &ours };
-        for &gateway in gateways.iter().filter(|gateway| usable(gateway)) {
+        let gateways =
+            if self.tun.is_some() { &self.gateway[..] } else { &ours[..addresses.len()] };
+        for &gateway in gateways {
             let added = driver.stack_mut().add_route(any(gateway), 0, interface, Some(gateway));
             added.map_err(|errno| usage(format!("cannot use the gateway {gateway}: {errno}")))?;
         }

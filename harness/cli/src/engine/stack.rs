@@ -127,12 +127,13 @@ impl<W: Wire> Engine for Bsdnet<W> {
 
     #[inline]
     fn send(&mut self, (side, so): Handle, uio: &mut Uio<&[u8]>) -> Poll<io::Result<()>> {
-        // A call that an error cuts short gives its count, and the next one gives the error.
-        while uio.offset < uio.buf.len() {
-            ready!(self.wire.stack(side).sosend(self.now, so, uio, MsgFlags::empty()))
-                .map_err(io_error)?;
+        let stack = self.wire.stack(side);
+        let sent = ready!(stack.sosend(self.now, so, uio, MsgFlags::empty())).map_err(io_error)?;
+        if sent == uio.buf.len() {
+            return Poll::Ready(Ok(()));
         }
-        Poll::Ready(Ok(()))
+        // A call that an error cuts short gives its count, and leaves the error in the socket.
+        Poll::Ready(Err(io_error(stack.take_error(so).ok().flatten().unwrap_or(Errno::EPIPE))))
     }
 
     fn shutdown(&mut self, (side, so): Handle) -> io::Result<()> {

@@ -8,18 +8,21 @@ mod status;
 
 use std::ffi::OsString;
 use std::fs;
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
+use bsdnet::Interface;
 use bsdnet_explain::{Capture, Explanation, Framing, Recorder, Report};
 use bsdnet_host::{Device, Tun, TunOptions};
+use bsdnet_load::Net;
 
 use self::command::Supervisor;
 pub use self::command::tied;
 use crate::attach::{Attachment, BUSY_POLL, QUEUE_LEN};
-use crate::engine::{Attached, Bsdnet, Executor};
+use crate::engine::{Attached, Bsdnet, Executor, Local};
 use crate::lab::create_dir;
 use crate::options::Tuning;
 use crate::watch::Watch;
@@ -79,9 +82,10 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let sysctls = args.tuning.sysctls()?;
     let tun = args.open_device()?;
-    let offloads = if tun.config().tso { "on" } else { "off" };
-    log::info!("{} has an MTU of {}, and offloads {offloads}", tun.name(), tun.config().mtu);
+    let (mtu, offloads) = (tun.config().mtu, if tun.config().tso { "on" } else { "off" });
+    log::info!("{} has an MTU of {mtu}, and offloads {offloads}", tun.name());
     let mut driver = args.attachment.driver(&sysctls, tun)?;
+    let interface = driver.interface();
     if args.busy_poll {
         driver.set_busy_poll(BUSY_POLL);
     }
@@ -90,8 +94,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut supervisor = Supervisor::new(driver.waker())?;
     let watch = args.watch()?;
     let mut executor = Executor::new(Bsdnet::new(Attached::new(driver, watch.clone())));
-    let addresses = args.attachment.addresses().into_iter().map(|(addr, _)| addr);
-    let banner = services::start(&executor.local(), &addresses.collect::<Vec<_>>())?;
+    let addresses: Vec<_> =
+        args.attachment.addresses(mtu).into_iter().map(|(addr, _)| addr).collect();
+    let banner = services::start(&executor.local(), &addresses)?;
+    executor.join([await_addresses(executor.local(), interface, addresses)])?;
     if !args.command.is_empty() {
         supervisor.start(&args.command)?;
     } else if args.attachment.tun.is_some() {
@@ -104,7 +110,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let outcome = executor.run_until(|| supervisor.is_over()).and_then(|()| {
         // The command's last ACKs and FINs are still on their way.
         let local = executor.local();
-        executor.join([async move { services::settle(&local).await }]).map(drop)
+        executor.join([async move { local.sleep(Duration::from_millis(5)).await }]).map(drop)
     });
     drop(executor);
     let status = supervisor.finish();
@@ -113,6 +119,24 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     outcome?;
     status
+}
+
+/// On Ethernet, an IPv6 address cannot be used until no other host has claimed it for a second.
+async fn await_addresses(
+    host: Local<Bsdnet<Attached>>,
+    interface: Interface,
+    mut missing: Vec<IpAddr>,
+) {
+    for _ in 0..250 {
+        for (usable, _) in host.engine().server().0.addresses(interface) {
+            missing.retain(|&addr| addr != usable);
+        }
+        if missing.is_empty() {
+            return;
+        }
+        host.sleep(Duration::from_millis(20)).await;
+    }
+    log::warn!("not usable yet, or in use by another host: {missing:?}");
 }
 
 impl Args {

@@ -3,11 +3,10 @@
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::task::Poll;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bsdnet::{Errno, MsgFlags};
-use bsdnet_load::{Net, Options, Service, tbench};
+use bsdnet_load::{Options, Service, tbench};
 
 use super::{http, iperf3};
 use crate::attach::any;
@@ -94,9 +93,4 @@ async fn serve_udp(socket: Socket<Bsdnet<Attached>>, echo: bool) {
             log::debug!("UDP: {errno}");
         }
     }
-}
-
-/// Lets the packets that are under way arrive.
-pub async fn settle(host: &Host) {
-    host.sleep(Duration::from_millis(5)).await;
 }

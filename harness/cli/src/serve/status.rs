@@ -24,7 +24,8 @@ impl Display for Status<'_> {
         counters(f, "udp", stats.udp.iter())?;
         counters(f, "ip", stats.ip.iter())?;
         counters(f, "ip6", stats.ip6.iter())?;
-        counters(f, "icmp", stats.icmp.iter())
+        counters(f, "icmp", stats.icmp.iter())?;
+        counters(f, "link", stats.link.iter())
     }
 }
 
