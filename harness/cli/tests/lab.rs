@@ -214,7 +214,7 @@ fn sim_gives_what_the_link_allows() {
     for workload in
         ["stream-out", "small-sndbuf", "tiny-writes", "crr", "tbench", "tbench --loopback"]
     {
-        within(number(&json(&format!("sim {workload} --seconds 0.1"))["total"]["bytes"]), 1.0..);
+        within(number(&json(&format!("sim {workload} --bytes 500"))["total"]["bytes"]), 1.0..);
     }
 }
 

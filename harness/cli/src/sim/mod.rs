@@ -50,9 +50,9 @@ enum Kind {
     Crr,
     /// A file server's requests and replies, with TCP_NODELAY
     Tbench,
-    /// As stream-out, with --size 2000 --sndbuf 2048
+    /// As stream, with --size 2000 --sndbuf 2048
     SmallSndbuf,
-    /// As stream-out, with --size 1 --flows 300 --nodelay
+    /// As stream, with --size 1 --flows 300 --nodelay
     TinyWrites,
 }
 
@@ -204,8 +204,8 @@ impl Args {
         Ok(match (self.workload, &self.loadfile) {
             (Kind::Stream, _) => Workload::Send { size: size(1 << 16) },
             (Kind::StreamOut, _) => Workload::Receive { size: size(1 << 16) },
-            (Kind::SmallSndbuf, _) => Workload::Receive { size: size(2000) },
-            (Kind::TinyWrites, _) => Workload::Receive { size: size(1) },
+            (Kind::SmallSndbuf, _) => Workload::Send { size: size(2000) },
+            (Kind::TinyWrites, _) => Workload::Send { size: size(1) },
             (Kind::Rr, _) => Workload::Rr(exchange),
             (Kind::Crr, _) => Workload::Crr(exchange),
             (Kind::Tbench, None) => Workload::Tbench(Arc::new(Load::generated())),

@@ -54,8 +54,8 @@ pub const EXPERIMENT: Experiment = Experiment {
         },
     ],
     remark: "The buffer holds one segment, and one segment does not earn an ACK. On Ethernet it \
-        holds two, so no timer is involved: the published gain there has some other cause, which \
-        this model does not contain.",
+        holds two, so no timer is involved and the switch does not help: the published gain there \
+        has some other cause, which this model does not contain.",
 };
 
 const COLUMNS: &[Column] = &[

@@ -12,7 +12,7 @@ use super::{Arm, Column, Conditions, DELACKS, Experiment, MBITS, Run, Table, Tra
 use crate::LinkConfig;
 
 const MIB: u32 = 1 << 20;
-const WARMUP: Duration = ms(4000);
+const WARMUP: Duration = ms(5000);
 const SPAN: Duration = ms(2000);
 
 pub const EXPERIMENT: Experiment = Experiment {
@@ -21,7 +21,7 @@ pub const EXPERIMENT: Experiment = Experiment {
     thread: "\"TCP: Support configurable delayed-ack parameters\", Linux netdev, 2012, by Ben \
         Greear. It counted 4,000, 1,400, 311 and 118 ACKs a second, and expected to be refused.",
     model: "A shared medium of 300 Mbit/s, up to 32 frames a turn, 44 bytes of framing, buffers of \
-        1 MiB; measured after slow start. Fitted: 250 us for each turn.",
+        1 MiB; measured after a start of 5 s. Fitted: 250 us for each turn.",
     tables: &[
         Table {
             caption: "Half duplex",
@@ -55,7 +55,7 @@ pub const EXPERIMENT: Experiment = Experiment {
     remark: "A turn on the air costs much the same for one ACK as for sixteen, so the gain comes \
         when whole aggregates pass with no ACK between them. At 1024 the only ACKs are window \
         updates. A sender that cannot fill the count, or earn an update, waits for the timer in \
-        every round.",
+        every round; so does any sender at the start, until its cwnd has grown.",
 };
 
 const COLUMNS: &[Column] = &[
