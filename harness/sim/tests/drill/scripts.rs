@@ -83,6 +83,10 @@ fn each_of_our_scripts_opens_with_its_rule_and_is_strict() {
 #[test]
 fn a_script_fails_when_its_feature_is_switched_off() {
     let scripts = ours();
+    let named = |name: &str| {
+        let file = format!("-{name}.pkt");
+        &scripts.iter().find(|it| it.path.to_string_lossy().ends_with(&file)).expect(name).text
+    };
     for (name, sysctl, off) in [
         ("every-second-segment", "delack_running_timer", "0"),
         ("after-zero-window", "delack_rxwin0sent", "0"),
@@ -100,16 +104,17 @@ fn a_script_fails_when_its_feature_is_switched_off() {
         ("syn-is-challenged", "insecure_syn", "1"),
         ("ack-out-of-range", "insecure_ack", "1"),
         ("challenges-are-limited", "ack_war_cnt", "0"),
-        ("syn-cookie", "syncookies", "0"),
         ("icmp-ends-a-handshake", "icmp_may_rst", "0"),
         ("mtu-discovery-ipv4", "path_mtu_discovery", "0"),
         ("keepalive", "always_keepalive", "0"),
         ("host-cache", "hostcache.enable", "0"),
     ] {
-        let file = format!("-{name}.pkt");
-        let script = scripts.iter().find(|it| it.path.to_string_lossy().ends_with(&file));
         let runner = runner_with(&format!("net.inet.tcp.{sysctl}"), off);
-        assert!(runner.run(&script.expect(name).text).is_err(), "{name} with {sysctl}={off}");
+        assert!(runner.run(named(name)).is_err(), "{name} with {sysctl}={off}");
+    }
+    // These switch their feature on themselves.
+    for name in ["syn-cookie", "hystart", "ecn-sender", "black-hole-ipv4", "black-hole-ipv6"] {
+        assert!(Runner::default().run(&named(name).replace("=1`", "=0`")).is_err(), "{name}");
     }
 }
 
