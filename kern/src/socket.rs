@@ -176,11 +176,11 @@ impl Socket {
         }
     }
 
-    /// Wakes a writer, if there is room enough.
+    /// Wakes a writer. One in the middle of a write may need less than the low-water mark.
     #[inline]
     pub fn sowwakeup(&mut self) {
         self.so_state -= SoState::NOBUFS;
-        if self.sowriteable() {
+        if self.sowriteable() || (self.so_snd.wait && self.so_snd.sbspace() > 0) {
             self.so_snd.wait = false;
             self.so_wakeups |= Ready::WRITABLE;
         }

@@ -138,7 +138,9 @@ impl Stack {
             Some(to) => Ok(to),
             None => Some(own.peer()).filter(|_| own.is_connected()).ok_or(Errno::EDESTADDRREQ),
         }?;
-        if from.is_some() && !sock.inp.options.bindany {
+        let is_ours =
+            |from: SocketAddr| from.port() == own.lport && self.net.routes.in_localip(from.ip());
+        if !(sock.inp.options.bindany || from.is_none_or(is_ours)) {
             return Err(Errno::EADDRNOTAVAIL);
         }
         self.in_pcbbind_implicit(slot)?;

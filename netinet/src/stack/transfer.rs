@@ -159,11 +159,11 @@ impl Stack {
         self.send_datagram(slot, &mut [data].into_iter(), None, Some(to))
     }
 
-    /// [`send_to`](Self::send_to) from any address and port, which a transparent socket needs to
-    /// answer in the name of the original destination.
+    /// [`send_to`](Self::send_to) from a given address, to answer from the one that was asked.
     ///
     /// # Errors
-    /// As for `send_to`, and `EADDRNOTAVAIL` without `IP_BINDANY`.
+    /// As for `send_to`, and `EADDRNOTAVAIL` if `from` is not one of our addresses with the
+    /// socket's port, unless the socket has `IP_BINDANY`.
     pub fn send_from(
         &mut self,
         now: Instant,

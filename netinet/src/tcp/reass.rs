@@ -150,7 +150,6 @@ impl Tcp<'_> {
                 self.so.so_rcv.sbappend(&mut self.net.pool, data);
                 self.advance_rcv_nxt(len);
             }
-            self.tp.t_flags |= Tf::ACKNOW;
         }
         let rcv_nxt = self.tp.rcv_nxt;
         self.tp.sackblks.forget_below(rcv_nxt);

@@ -64,14 +64,17 @@ impl Tcp<'_> {
         }
     }
 
-    /// Learns from an ACK what became of the probe.
+    /// Learns from an ACK what became of the probe. Only one that `delivers` something allows
+    /// another: each probe puts the retransmission timer off, so they could go on for ever.
     #[inline]
-    pub(in crate::tcp) fn tcp_tlp_ack(&mut self, seg: &Seg<'_>) {
+    pub(in crate::tcp) fn tcp_tlp_ack(&mut self, seg: &Seg<'_>, delivers: bool) {
         if self.net.sysctl.tlp() == 0 {
             return;
         }
-        let was_probing = self.tp.is(Tf::TLP_SENT);
-        self.tp.t_flags -= Tf::TLP_SENT;
+        let was_probing = delivers && self.tp.is(Tf::TLP_SENT);
+        if was_probing {
+            self.tp.t_flags -= Tf::TLP_SENT;
+        }
         let tp = &*self.tp;
         let probe_is_sacked = !tp.scoreboard.is_empty() && tp.scoreboard.snd_fack == tp.snd_max;
         if was_probing && probe_is_sacked && !tp.is(Tf::FASTRECOVERY) && tp.snd_nxt == tp.snd_max {
@@ -86,6 +89,8 @@ impl Tcp<'_> {
                 self.cc_post_recovery();
             }
         }
-        self.tcp_tlp_schedule();
+        if delivers {
+            self.tcp_tlp_schedule();
+        }
     }
 }

@@ -25,6 +25,11 @@ impl Tcp<'_> {
         if self.tp.t_state == TcpState::SynReceived {
             self.establish(seg);
             self.free_acked(seg);
+            if seg.tlen() == 0 && !seg.th.has(Th::FIN) {
+                // Data that came with a crossing SYN has waited for this. As in FreeBSD, a FIN
+                // that came with it is left for the peer to repeat.
+                self.tcp_reass_present();
+            }
             return Continue(());
         }
 
@@ -42,7 +47,7 @@ impl Tcp<'_> {
         } else if self.is_dupack(seg, news) {
             self.dupack_input(seg, news);
         }
-        self.tcp_tlp_ack(seg);
+        self.tcp_tlp_ack(seg, news.delivered > 0);
         Continue(())
     }
 
@@ -66,6 +71,10 @@ impl Tcp<'_> {
         };
         if is_believable {
             return Continue(());
+        }
+        if tp.is(Tf::ACKNOW) {
+            // It is an old duplicate, whose answer does for a challenge too.
+            return Break(Exit::DropAfterAck(DropReason::AckTooOld));
         }
         self.tcp_send_challenge_ack();
         Break(Exit::Drop(DropReason::AckTooOld))

@@ -37,12 +37,8 @@ impl Tcp<'_> {
     #[inline]
     pub(super) fn data_input(&mut self, seg: &Seg<'_>) -> bool {
         let (tp, has_fin) = (&*self.tp, seg.th.has(Th::FIN));
-        if tp.t_state.have_rcvd_fin() {
+        if (seg.tlen() == 0 && !has_fin) || tp.t_state.have_rcvd_fin() {
             return false;
-        }
-        if seg.tlen() == 0 && !has_fin {
-            // What came during a simultaneous open has waited for this ACK.
-            return !tp.t_segq.is_empty() && self.tcp_reass_present();
         }
         if seg.th.seq == tp.rcv_nxt && tp.t_segq.is_empty() && tp.t_state.have_established() {
             return self.in_order_input(seg) && has_fin;

@@ -46,9 +46,13 @@ impl Stack {
     }
 
     pub(in crate::tcp) fn tcp_findpcb(&mut self, inc: &Endpoints, cast: Cast, seg: &mut Seg<'_>) {
+        let mut options = IpOptions::default();
         while let Some(slot) = self.socks.in_pcblookup(Protocol::Tcp, inc, cast == Cast::Foreign) {
             match self.socks[slot].tp.as_ref().map(|tp| tp.t_state) {
-                None | Some(TcpState::Closed) => break,
+                None | Some(TcpState::Closed) => {
+                    options = self.socks[slot].inp.options;
+                    break;
+                }
                 Some(TcpState::Listen) => return self.tcp_listen_input(slot, inc, seg),
                 Some(TcpState::TimeWait) => {
                     // A new connection may replace this one, and then it is the listener's.
@@ -66,7 +70,7 @@ impl Stack {
         let blackhole = self.net.sysctl.blackhole();
         let is_silent = blackhole > 1 || (blackhole == 1 && seg.th.has(Th::SYN));
         if cast == Cast::Unicast && (!is_silent || self.net.routes.in_localip(inc.faddr)) {
-            self.net.tcp_dropwithreset(inc, IpOptions::default(), seg, None);
+            self.net.tcp_dropwithreset(inc, options, seg, None);
         }
     }
 

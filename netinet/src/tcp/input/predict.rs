@@ -33,7 +33,7 @@ impl Tcp<'_> {
             self.record_timestamp(seg);
             self.tp.t_dupacks = 0;
             self.free_acked(seg);
-            self.tcp_tlp_ack(seg);
+            self.tcp_tlp_ack(seg, true);
             (self.tp.snd_wl1, self.tp.snd_wl2) = (seg.th.seq, seg.th.ack);
             seg.needoutput = true;
         } else {

@@ -61,7 +61,8 @@ impl Tcp<'_> {
         }
         let tail = match plan.limit {
             Limit::NoData => self.nagle(idle),
-            Limit::PeerWindow => Err(Limit::SillyWindow),
+            // A sliver is left of almost any full window. It is to blame only if it is all there is.
+            Limit::PeerWindow if tp.outstanding() < tp.tcp_maxseg() => Err(Limit::SillyWindow),
             limit => Err(limit),
         };
         match tail {
