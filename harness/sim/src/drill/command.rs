@@ -31,7 +31,7 @@ pub(super) struct Filter {
 
 impl Command {
     pub(super) fn parse_all(text: &str) -> Result<Vec<Self>> {
-        let text = text.replace('\r', "").replace("\\\n", " ").replace("&&", ";");
+        let text = text.replace("\\\n", " ").replace("&&", ";");
         // A pipeline goes on over the end of a line.
         let text = text.split('|').map(str::trim).collect::<Vec<_>>().join(" | ");
         let mut commands = Vec::new();

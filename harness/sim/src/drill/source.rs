@@ -9,7 +9,8 @@ const DEFINED: &str = "FreeBSD";
 
 /// Removes comments and skipped blocks. Line ends stay, so that lines keep their numbers.
 pub(super) fn preprocess(text: &str) -> Result<String> {
-    let mut source = Cursor::new(text.strip_prefix('\u{feff}').unwrap_or(text), 1);
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let mut source = Cursor::new(&text, 1);
     let mut out = String::with_capacity(text.len());
     let mut open_ifdef = None;
     while !source.rest.is_empty() {

@@ -152,6 +152,7 @@ fn the_way_that_a_script_is_saved_changes_nothing() {
             let expected = runner.run(&text);
             for saved in [
                 text.replace('\n', "\r\n"),
+                text.replace('\n', "\r"),
                 format!("\u{feff}{text}"),
                 text.replace(' ', "\t").trim_end().to_owned(),
             ] {
