@@ -70,6 +70,12 @@ fn sender_part(kind: Kind, wait: &Wait) -> String {
         [vars.unsent, vars.flight, vars.unread, vars.cwnd, vars.sndbuf].map(|n| count(n, "byte"));
     let had = format!("The {who} had {unsent} to send");
     match kind.cause {
+        Cause::ZeroWindow | Cause::SleepingReader | Cause::ReceiveWindow if vars.unsent == 0 => {
+            format!(
+                "The {who} had more to write, and the {flight} in flight filled both the peer's \
+             window and its own send buffer."
+            )
+        }
         Cause::Nagle => format!(
             "{had}, less than a segment, and Nagle's rule held that back until the {flight} in \
              flight had been acknowledged."
@@ -215,8 +221,8 @@ pub(crate) fn cure(kind: Kind) -> String {
              out short pauses."
         ),
         Cause::SleepingReader => format!(
-            "Set kern.ipc.rcvd_before_sleep=1 on the {receiver}, or make its SO_RCVBUF larger \
-             than the message."
+            "Set kern.ipc.rcvd_before_sleep=1 on the {receiver}, or make SO_RCVBUF and \
+             SO_SNDBUF larger than the message."
         ),
         Cause::ReceiveWindow => format!(
             "Raise the {receiver}'s SO_RCVBUF (net.inet.tcp.recvspace), or leave it to \

@@ -48,7 +48,7 @@ pub(crate) fn limit(limit: Limit) -> &'static str {
         Limit::PeerWindow => "peer's window",
         Limit::Cwnd => "congestion window",
         Limit::Nagle => "Nagle's rule",
-        Limit::SillyWindow => "peer's window, nearly full",
+        Limit::SillyWindow => "silly window",
         Limit::Cork => "cork",
         Limit::DeviceQueue => "device queue",
         _ => "another limit",

@@ -68,14 +68,16 @@ pub(super) struct End {
 }
 
 impl End {
-    /// What holds this end back. A full send buffer that has since drained no longer does.
+    /// What holds this end back.
     pub(super) fn limit(&self) -> Limit {
-        match self.info {
-            Some(info) if info.tcpi_limit == Limit::SendBuffer && info.tcpi_snd_queued == 0 => {
-                Limit::NoData
-            }
-            Some(info) => info.tcpi_limit,
-            None => Limit::Handshake,
+        let Some(info) = &self.info else { return Limit::Handshake };
+        let room = info.tcpi_snd_wnd.saturating_sub(info.tcpi_snd_queued);
+        match info.tcpi_limit {
+            // The buffer has drained, and the writer has yet to wake.
+            Limit::SendBuffer if info.tcpi_snd_queued == 0 => Limit::NoData,
+            // A larger buffer would not help while the window is full as well.
+            Limit::SendBuffer if room < info.tcpi_snd_mss => Limit::PeerWindow,
+            limit => limit,
         }
     }
 

@@ -215,8 +215,16 @@ pub(super) fn window_verdict(reading: Reading, ending: Ending) -> (Cause, Ending
 }
 
 fn emptied_the_path(view: View<'_>, wait: &Wait) -> bool {
-    let round_trip = if wait.cause == Cause::ZeroWindow { 0 } else { view.us.vars().rtt };
-    wait.ending.is_timer() || wait.length() >= NOTICEABLE.max(round_trip / 2)
+    let rtt = view.us.vars().rtt;
+    // A round trip well above the shortest means a queue, and so a link that somebody keeps busy.
+    let queueing = view.us.min_rtt.is_some_and(|least| rtt > least + least / 2);
+    let needed = match wait.cause {
+        Cause::ZeroWindow => 0,
+        Cause::Nagle | Cause::Cork => rtt / 2,
+        _ if queueing => 2 * rtt,
+        _ => rtt / 2,
+    };
+    wait.ending.is_timer() || wait.length() >= NOTICEABLE.max(needed)
 }
 
 /// The time that the program took over a write, when the connection had nothing else to do.

@@ -7,13 +7,17 @@ use super::{ladder, palette};
 use crate::scene::Scene;
 use crate::series::{Series, Shade};
 use crate::tally::Portrait;
-use crate::units::percent;
+use crate::units::{Nanos, percent};
 use crate::{Explanation, Role, Stall, story, words};
 
-/// The parts that every column has, so that they line up from one column to the next.
-pub(super) const PARTS: usize = 6;
+/// A run and its name.
+pub(super) type Arm = (String, Explanation);
 
-pub(super) fn parts(name: &str, run: &Explanation) -> [Markup; PARTS] {
+/// The parts that every column has, so that they line up from one column to the next.
+const PARTS: usize = 6;
+
+/// `first` is the run that the others are compared with.
+pub(super) fn parts((name, run): &Arm, first: &Arm) -> [Markup; PARTS] {
     let worst = run.stalls().first().map(|stall| (stall, run.group(stall)));
     let stalled = worst.and_then(|(stall, group)| Some((stall, group.scene.as_ref()?)));
     let everyday = run.portrait().and_then(|portrait| portrait.everyday.as_ref());
@@ -22,7 +26,7 @@ pub(super) fn parts(name: &str, run: &Explanation) -> [Markup; PARTS] {
         verdict(run),
         bars(run),
         html! {
-            @if let Some((portrait, plot)) = run.portrait().zip(whole_plot(run, true)) {
+            @if let Some((portrait, plot)) = run.portrait().zip(whole_plot(run, None)) {
                 h3 { "The whole connection" }
                 @let sender = sender(run, portrait);
                 p.caption {
@@ -35,6 +39,9 @@ pub(super) fn parts(name: &str, run: &Explanation) -> [Markup; PARTS] {
         html! {
             @if let Some(plot) = stalled.and_then(|(stall, scene)| close_up(run, stall, scene)) {
                 h3 { "A typical stall, close up" }
+                figure { (PreEscaped(plot)) }
+            } @else if let Some(plot) = to_scale(run, &first.1) {
+                h3 { "On the time scale of “" (first.0) "”" }
                 figure { (PreEscaped(plot)) }
             }
         },
@@ -108,22 +115,35 @@ fn sender(run: &Explanation, portrait: &Portrait) -> Role {
     stalled.filter(sent).unwrap_or(portrait.timeline.busier())
 }
 
-pub(super) fn whole_plot(run: &Explanation, panels: bool) -> Option<String> {
+/// Those of `shades` whose cause the explanation lists.
+fn listed(run: &Explanation, shades: &[Shade]) -> impl Iterator<Item = Shade> {
+    shades.iter().copied().filter(|shade| run.stalls().iter().any(|s| s.cause == shade.cause))
+}
+
+/// A run that ended much sooner than `other`, drawn so that this shows.
+fn to_scale(run: &Explanation, other: &Explanation) -> Option<String> {
+    let length = |run: &Explanation| Some(run.portrait()?.span.1 - run.origin());
+    let (ours, theirs) = (length(run)?, length(other)?);
+    (ours < theirs - theirs / 3).then(|| whole_plot(run, Some(run.origin() + theirs)))?
+}
+
+fn whole_plot(run: &Explanation, until: Option<Nanos>) -> Option<String> {
     let portrait = run.portrait()?;
-    let listed = |shade: &&Shade| run.stalls().iter().any(|stall| stall.cause == shade.cause);
+
     let plot = Plot {
         series: &portrait.timeline.series[sender(run, portrait) as usize],
-        shades: portrait.timeline.shades.0.iter().filter(listed).copied().collect(),
+        shades: listed(run, &portrait.timeline.shades.0).collect(),
         span: portrait.span,
+        until: until.unwrap_or(portrait.span.1),
         origin: (run.origin(), "time"),
         base: (0, "sequence number"),
-        panels,
+        panels: until.is_none(),
         measured: None,
     };
     plot.draw()
 }
 
-pub(super) fn close_up(run: &Explanation, stall: &Stall, scene: &Scene) -> Option<String> {
+fn close_up(run: &Explanation, stall: &Stall, scene: &Scene) -> Option<String> {
     let wait = &run.group(stall).typical;
     let reach = wait.length() + wait.length() / 2;
     let (first, last) = (scene.steps.first()?.at, scene.steps.last()?.at);
@@ -133,12 +153,13 @@ pub(super) fn close_up(run: &Explanation, stall: &Stall, scene: &Scene) -> Optio
     scene.steps.iter().filter(|step| step.at <= end).for_each(|step| series.add(step, &scene.cast));
     let shown = series.samples.iter().filter(|sample| sample.at >= start);
     let base = shown.filter_map(|sample| sample.sent.or(sample.resent)).min()?.0;
-    let listed = |shade: &&Shade| run.stalls().iter().any(|stall| stall.cause == shade.cause);
-    let within = |shade: &&Shade| shade.end > start && shade.start < end;
+
+    let within = |shade: &Shade| shade.end > start && shade.start < end;
     let plot = Plot {
         series: &series,
-        shades: scene.shades.iter().filter(listed).filter(within).copied().collect(),
+        shades: listed(run, &scene.shades).filter(within).collect(),
         span: (start, end),
+        until: end,
         origin: (wait.start, "time from the start of the stall"),
         base: (base, "relative sequence number"),
         panels: false,

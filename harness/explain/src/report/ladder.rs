@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use super::palette;
 use crate::flow::Wait;
 use crate::scene::{ACK, FIN, RST, SYN, Scene, Step, Vars};
-use crate::units::{Nanos, count, decimal, number, time};
+use crate::units::{MILLISECOND, Nanos, count, decimal, number, time};
 use crate::{Role, story, words};
 
 const WIDTH: i32 = 720;
@@ -17,7 +17,7 @@ const MIDDLE: i32 = (LINES[0] + LINES[1]) / 2;
 const HEADING: i32 = 46;
 
 /// Rows shown before a stall, at each end of it, and after it.
-const BEFORE: usize = 10;
+const BEFORE: usize = 12;
 const WITHIN: usize = 4;
 const AFTER: usize = 7;
 
@@ -216,10 +216,16 @@ fn note(step: &Step) -> Option<(String, &'static str)> {
     Some(match step.kind {
         TraceKind::Write(size) => (format!("writes {}", bytes(size)), "program"),
         TraceKind::Read(size) => (format!("reads {}", bytes(size)), "program"),
+        // An arrow is drawn at the time that it left, which is not enough on a long path.
+        TraceKind::Received(segment)
+            if segment.len == 0 && segment.flags == ACK && step.vars?.rtt >= MILLISECOND =>
+        {
+            (format!("ack {} arrives", number(step.ack)), "program")
+        }
         TraceKind::WriteBlocked => ("waits to write".to_owned(), "program"),
         TraceKind::ReadBlocked => ("waits to read".to_owned(), "program"),
         TraceKind::Held(Limit::NoData | Limit::Handshake | Limit::SendBuffer) => return None,
-        TraceKind::Held(Limit::SillyWindow) => ("held: silly window".to_owned(), "decision"),
+
         TraceKind::Held(limit) => (format!("held: {}", words::limit(limit)), "decision"),
         TraceKind::Ack(decision) if words::ack_decision(decision).is_none() => {
             ("delays the ACK".to_owned(), "decision")

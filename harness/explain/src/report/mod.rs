@@ -43,7 +43,7 @@ pub struct Report {
     title: String,
     preface: Vec<Markup>,
     links: Vec<Markup>,
-    arms: Vec<[Markup; arm::PARTS]>,
+    arms: Vec<arm::Arm>,
 }
 
 impl Report {
@@ -93,7 +93,7 @@ impl Report {
 
     /// Adds a run, as a column with its stalls, plots and ladder diagram.
     pub fn arm(mut self, name: impl AsRef<str>, explanation: &Explanation) -> Self {
-        self.arms.push(arm::parts(name.as_ref(), explanation));
+        self.arms.push((name.as_ref().to_owned(), explanation.clone()));
         self
     }
 
@@ -126,20 +126,13 @@ impl Report {
                 body.wide[self.arms.len() > 1] {
                     header { h1 { (self.title) } @for part in &self.preface { (part) } }
                     main {
-                        @for arm in &self.arms { section { @for part in arm { div { (part) } } } }
+                        @for arm in &self.arms {
+                            section { @for part in arm::parts(arm, &self.arms[0]) { div { (part) } } }
+                        }
                     }
                     @if !self.links.is_empty() { nav { (links) } }
                 }
             }
         }
-    }
-}
-
-impl Explanation {
-    /// A time-sequence plot as an SVG file: of a typical stall, or of the busiest connection if
-    /// there was none. `None` if no data was sent.
-    pub fn to_svg(&self) -> Option<String> {
-        let close_up = |stall| arm::close_up(self, stall, self.group(stall).scene.as_ref()?);
-        self.stalls().first().and_then(close_up).or_else(|| arm::whole_plot(self, false))
     }
 }

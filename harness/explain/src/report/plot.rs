@@ -30,6 +30,8 @@ pub(super) struct Plot<'a> {
     pub(super) series: &'a Series,
     pub(super) shades: Vec<Shade>,
     pub(super) span: (Nanos, Nanos),
+    /// Where the time axis ends, which may be after `span` does.
+    pub(super) until: Nanos,
     /// The time that the axis counts from, and the axis's name.
     pub(super) origin: (Nanos, &'a str),
     /// The sequence number that the other axis counts from, and its name.
@@ -114,7 +116,7 @@ impl Plot<'_> {
 
     fn time_axis(&self) -> Axis {
         let (origin, name) = self.origin;
-        let (start, end) = (self.span.0 as f64 - origin as f64, self.span.1 as f64 - origin as f64);
+        let (start, end) = (self.span.0 as f64 - origin as f64, self.until as f64 - origin as f64);
         let margin = (end - start).max(1e3) * 0.01;
         // A unit that is nearly too small reads better than labels that all begin with "0.".
         Axis::new(name, (start - margin, end + margin), time_unit((end / 2.0) as Nanos))
@@ -277,7 +279,7 @@ impl Plot<'_> {
 
         let (mut x, mut y) = (LEFT, LEGEND_ROW / 2);
         let place = |(key, text): (Key, String)| {
-            let width = 34 + 7 * text.len() as u32;
+            let width = 40 + 7 * text.len() as u32;
             if x + width > WIDTH + 20 {
                 (x, y) = (LEFT, y + LEGEND_ROW);
             }

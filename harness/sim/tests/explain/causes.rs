@@ -113,10 +113,15 @@ fn a_reader_asleep_on_a_closed_window() {
         ("net.inet.tcp.recvspace", "14600"),
         ("net.inet.tcp.rfc1323", "0"),
     ];
-    let run = Stage::new(path(LAN), &of_2001).converse(10, 16_000, AT_ONCE, &[40]);
-    let stall = only(&run, Client, Cause::SleepingReader, Ending::DelayedAckTimer);
-    assert_eq!(stall.count, 10);
-    assert_near(stall.total, 10 * ms(100));
+    // A send buffer that fills at the same time as the window is not to blame.
+    for size in ["32768", "14600"] {
+        let buffer = [("net.inet.tcp.sendbuf_auto", "0"), ("net.inet.tcp.sendspace", size)];
+        let stage = Stage::new(path(LAN), &[&of_2001[..], &buffer].concat());
+        let run = stage.converse(10, 16_000, AT_ONCE, &[40]);
+        let stall = only(&run, Client, Cause::SleepingReader, Ending::DelayedAckTimer);
+        assert_eq!(stall.count, 10);
+        assert_near(stall.total, 10 * ms(100));
+    }
 }
 
 #[test]
@@ -235,6 +240,26 @@ fn a_slow_link_that_is_kept_full_has_no_stall() {
     let modem = path(ms(20)).rate(128_000).queue(Queue::DropTail { limit: 1000 });
     let run = Stage::new(modem, &[]).upload(MB / 2, 10_000, AT_ONCE);
     assert_eq!(run.stalls(), [], "{run}");
+}
+
+/// Each flow is silent while the others' bursts cross the link.
+#[test]
+fn flows_that_keep_a_link_full_between_them_have_no_stall() {
+    let mut stage = Stage::new(path(ms(2)).queue(Queue::DropTail { limit: 1000 }), &[]);
+    stage.watch();
+    for port in 80..85 {
+        let (client, address) = (stage.client.clone(), (stage.server.addr(), port));
+        let listener = stage.server.listen(address).unwrap();
+        stage
+            .server
+            .spawn(async move { receive(&listener.accept().await.unwrap().0, 4 * MB).await });
+        stage.client.spawn(async move {
+            client.connect(address).await.unwrap().write_all(&vec![0; 4 * MB]).await.unwrap();
+        });
+    }
+    stage.sim.run_for(ms(1000)).unwrap();
+    let run = stage.explain();
+    assert!(run.connection_time() > ms(4900) && run.stalls().is_empty(), "{run}");
 }
 
 #[test]
