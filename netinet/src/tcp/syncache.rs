@@ -36,7 +36,7 @@ pub(super) struct Handshake {
     pub ip: IpOptions,
     pub irs: Seq,
     pub iss: Seq,
-    pub wnd: u16,
+    pub wnd: u32,
     pub peer_mss: u16,
     /// The peer's shift and ours.
     pub wscale: Option<(u8, u8)>,
@@ -128,12 +128,13 @@ impl Net {
         let val = self.ticks.wrapping_add(self.tcp_new_ts_offset(&sc.inc));
         let mut to =
             TcpOpt { ts: sc.tsreflect.map(|ecr| Timestamp { val, ecr }), ..TcpOpt::default() };
-        let mut th = TcpHdr { seq: sc.iss, ack: sc.irs + 1, flags, win: sc.wnd, urp: 0 };
+        let win = sc.wnd.min(TCP_MAXWIN) as u16;
+        let mut th = TcpHdr { seq: sc.iss, ack: sc.irs + 1, flags, win, urp: 0 };
         if !flags.contains(Th::SYN) {
-            th.seq += 1;
+            (th.seq, th.win) = (th.seq + 1, (sc.wnd >> sc.rcv_scale()) as u16);
             self.tcp_respond(&sc.inc, sc.ip, th, &mut to, SendReason::ChallengeAck);
             return self.trace(&sc.inc, || {
-                TraceKind::Sent(th.describe(&to, 0, 0), SendReason::ChallengeAck)
+                TraceKind::Sent(th.describe(&to, 0, sc.rcv_scale()), SendReason::ChallengeAck)
             });
         }
         th.flags.set(Th::ECE, sc.ecn);
@@ -160,7 +161,7 @@ impl Stack {
             ip: lso.inp.options,
             irs,
             iss: Seq(0),
-            wnd: lso.so.so_rcv.hiwat().min(TCP_MAXWIN) as u16,
+            wnd: lso.so.so_rcv.hiwat().min(TCP_MAXWIN),
             peer_mss: to.mss.unwrap_or(0),
             wscale: wscale.map(|theirs| (theirs, sysctl.request_r_scale())),
             tsreflect: to.ts.map(|ts| ts.val).filter(|_| !noopt && sysctl.wants_timestamps()),
@@ -276,6 +277,8 @@ impl Stack {
     fn syncache_challenge(&mut self, index: u32) {
         let Entry { sc, held_by, .. } = &mut self.syncache.entries[index as usize];
         if held_by.is_none() && sc.challenge.tcp_challenge_ack_check(&mut self.net) {
+            // Unlike a SYN's, this window is scaled. Rounding it up keeps the edge from retreating.
+            sc.wnd = sc.wnd.next_multiple_of(1 << sc.rcv_scale());
             self.net.syncache_respond(sc, Th::ACK);
         }
     }
@@ -284,7 +287,7 @@ impl Stack {
     pub(super) fn syncache_chkrst(&mut self, inc: &Endpoints, seg: &Seg<'_>) {
         if let (_, Some(index)) = self.syncache.syncache_lookup(&self.net, inc) {
             let sc = &self.syncache.entries[index as usize].sc;
-            let in_window = seg.th.seq.is_in(sc.irs + 1, sc.irs + 1 + sc.wnd.into());
+            let in_window = seg.th.seq.is_in(sc.irs + 1, sc.irs + 1 + sc.wnd);
             if seg.th.seq == sc.irs + 1 || (in_window && self.net.sysctl.insecure_rst() != 0) {
                 self.net.stats.tcp.tcps_sc_reset += 1;
                 self.syncache_drop(index);
@@ -341,7 +344,7 @@ impl Stack {
             }
             _ => {}
         }
-        if !seg.th.seq.is_in(sc.irs + 1, sc.irs + 1 + sc.wnd.into()) {
+        if !seg.th.seq.is_in(sc.irs + 1, sc.irs + 1 + sc.wnd) {
             self.syncache_challenge(index);
             return Expanded::Ignore(DropReason::BeyondWindow);
         }
@@ -397,13 +400,17 @@ impl Stack {
 }
 
 impl Handshake {
+    fn rcv_scale(&self) -> u8 {
+        self.wscale.map_or(0, |(_, ours)| ours)
+    }
+
     fn tcpcb(&self, net: &Net, listener: Option<&Tcpcb>) -> Tcpcb {
         let mut tp = Tcpcb::tcp_newtcpcb(net, self.inc.family(), listener);
         tp.t_state = TcpState::Listen;
         tp.tcp_sendseqinit(self.iss);
         tp.tcp_rcvseqinit(self.irs);
         (tp.snd_nxt, tp.snd_max) = (self.iss + 1, self.iss + 1);
-        tp.rcv_wnd = self.wnd.into();
+        tp.rcv_wnd = self.wnd;
         tp.rcv_adv += tp.rcv_wnd;
         if let Some((theirs, ours)) = self.wscale {
             tp.t_flags |= Tf::REQ_SCALE | Tf::RCVD_SCALE;

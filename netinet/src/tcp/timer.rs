@@ -159,7 +159,13 @@ impl Tcp<'_> {
     /// Nothing was acknowledged in time. Go back to the oldest byte, and wait twice as long.
     fn tcp_timer_rexmt(&mut self) {
         self.trace(TraceKind::Timer(TcpTimer::Rexmt));
-        if u32::from(self.tp.t_rxtshift) >= self.net.sysctl.retries() {
+        // Departure: the backoff outlasts ACKs that cannot be timed (Karn's rule), and FreeBSD
+        // counts it against a connection even while that makes progress. Here they start afresh.
+        let (tp, retries) = (&mut *self.tp, self.net.sysctl.retries());
+        tp.t_rxtforgiven = tp.t_rxtforgiven.min(tp.t_rxtshift);
+        if u32::from(tp.t_rxtshift) >= retries && tp.t_rxtforgiven > 0 {
+            (tp.t_rxtshift, tp.t_rxtforgiven) = (tp.t_rxtshift - 1, tp.t_rxtforgiven - 1);
+        } else if u32::from(tp.t_rxtshift) >= retries {
             self.stat().tcps_timeoutdrop += 1;
             return self.tcp_drop(Some(Errno::ETIMEDOUT));
         }

@@ -187,6 +187,8 @@ pub(crate) struct Tcpcb {
     pub t_rxtcur: u32,
     /// Timeouts in a row.
     pub t_rxtshift: u8,
+    /// How many of those came before the latest ACK of new data.
+    pub t_rxtforgiven: u8,
     pub t_rttupdated: u8,
     /// When the segment at `t_rtseq` was sent, if one is being timed.
     pub t_rtttime: Option<Instant>,

@@ -90,6 +90,7 @@ impl Tcp<'_> {
         self.undo_spurious_timeout(seg);
         self.sample_rtt(seg);
         if acked > 0 {
+            self.tp.t_rxtforgiven = self.tp.t_rxtshift;
             self.cc_ack_received(seg, acked);
             self.so.so_snd.sbdrop(&mut self.net.pool, acked);
             self.so.sowwakeup();
