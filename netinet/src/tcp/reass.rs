@@ -37,6 +37,10 @@ impl ReassQueue {
         self.runs.is_empty() && self.fin.is_none()
     }
 
+    pub fn ends_at(&self, seq: Seq) -> bool {
+        self.fin == Some(seq)
+    }
+
     pub fn chains(&self) -> impl Iterator<Item = &Chain> {
         self.runs.iter().map(|run| &run.data)
     }

@@ -82,7 +82,7 @@ impl Stack {
             let entry = &mut self.lro.0[index];
             if is_plain
                 && entry.is_continued_by(seg)
-                && pool.m_append_all(&mut entry.data, &[bytes.into()], Purpose::Receive)
+                && pool.m_append_all(&mut entry.data, &[bytes.into()], Purpose::Reassembly)
             {
                 // The first timestamp is the one to echo, and the last echo the one to time by.
                 entry.ts = entry
@@ -104,8 +104,9 @@ impl Stack {
         if !(is_plain && has_room && WORTH_HOLDING.contains(&seg.tlen())) || seg.th.has(Th::PUSH) {
             return false;
         }
+        // What is held must leave room for the copy that delivers it.
         let mut data = Chain::default();
-        if pool.m_append_bytes(&mut data, bytes, 8192, Purpose::Receive) < seg.tlen() {
+        if pool.m_append_bytes(&mut data, bytes, 8192, Purpose::Reassembly) < seg.tlen() {
             pool.m_freem(&mut data);
             return false;
         }
