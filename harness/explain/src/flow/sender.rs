@@ -217,10 +217,11 @@ pub(super) fn window_verdict(reading: Reading, ending: Ending) -> (Cause, Ending
 fn emptied_the_path(view: View<'_>, wait: &Wait) -> bool {
     let rtt = view.us.vars().rtt;
     // A round trip well above the shortest means a queue, and so a link that somebody keeps busy.
-    let queueing = view.us.min_rtt.is_some_and(|least| rtt > least + least / 2);
+    let queueing = view.us.min_rtt.is_some_and(|least| rtt.max(wait.length()) > least + least / 2);
     let needed = match wait.cause {
         Cause::ZeroWindow => 0,
         Cause::Nagle | Cause::Cork => rtt / 2,
+        _ if queueing && wait.ending == Ending::Ack => return false,
         _ if queueing => 2 * rtt,
         _ => rtt / 2,
     };

@@ -132,6 +132,7 @@ impl Plot<'_> {
         let (time, x) = (self.time_axis(), self.x());
         let mut chart = ChartBuilder::on(area)
             .margin_top(8)
+            .margin_left(6)
             .margin_right(16)
             .y_label_area_size(LEFT)
             .x_label_area_size(if last { 44 } else { 24 })
