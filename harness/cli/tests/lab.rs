@@ -259,6 +259,15 @@ fn a_dead_link_is_explained_and_fails_the_run() {
 }
 
 #[test]
+fn a_buffer_over_the_limit_names_the_limit() {
+    for line in ["sim stream --sndbuf 1g", "lab ack-every-n --preset embedded"] {
+        let output = bsdnet(line, &[]);
+        assert!(!output.status.success());
+        assert!(String::from_utf8_lossy(&output.stderr).contains("kern.ipc.maxsockbuf"), "{line}");
+    }
+}
+
+#[test]
 fn wrong_usage_names_the_cause() {
     let cases = [
         ("lab tbench", "tbench-2001"),
@@ -268,6 +277,7 @@ fn wrong_usage_names_the_cause() {
         ("sim stream --loopback --delay 1ms", "--loopback"),
         ("sim stream --queue device --ecn 5", "--ecn"),
         ("sim stream --header 5", "--header"),
+        ("sim rr --loopback --cpu 0", "--cpu"),
         ("sim rr --size 1m --header 1", "at most"),
         ("sim rr --ipv6 --mtu 576", "1280"),
     ];

@@ -99,7 +99,9 @@ fn conduct(
     });
     let runs: Vec<Result<_>> = runs.collect();
     bar.finish_and_clear();
-    let outcome = Outcome { experiment, runs: runs.into_iter().collect::<Result<_>>()? };
+    let is_changed = base.preset.is_some() || !base.sysctls.is_empty();
+    let outcome =
+        Outcome { experiment, is_changed, runs: runs.into_iter().collect::<Result<_>>()? };
     dir.map(|dir| outcome.write_page(dir)).transpose()?;
     Ok(outcome)
 }

@@ -15,12 +15,19 @@ pub const HEADLINE: [&str; 2] = ["before", "after"];
 /// An experiment with a run of each arm.
 pub struct Outcome {
     pub experiment: &'static Experiment,
+    /// Whether the user has overruled any of its sysctls.
+    pub is_changed: bool,
     pub runs: Vec<(&'static Arm, Run)>,
 }
 
 impl Outcome {
     fn run(&self, name: &str) -> &(&'static Arm, Run) {
         self.runs.iter().find(|(arm, _)| arm.name == name).expect("every arm was run")
+    }
+
+    fn model(&self) -> String {
+        let caveat = " Your sysctls overrule this, so the published figures may not apply.";
+        format!("{}{}", self.experiment.model, if self.is_changed { caveat } else { "" })
     }
 
     fn explanations(&self) -> impl Iterator<Item = (&'static str, &Explanation)> {
@@ -81,8 +88,9 @@ impl Outcome {
 
     /// Writes `index.html` beside the arms' captures and traces in `dir`.
     pub fn write_page(&self, dir: &Path) -> std::io::Result<()> {
-        let Experiment { name, question, thread, model, tables, remark } = self.experiment;
-        let mut page = Report::new(name).paragraph(question).paragraph(thread).paragraph(model);
+        let Experiment { name, question, thread, tables, remark, .. } = self.experiment;
+        let mut page =
+            Report::new(name).paragraph(question).paragraph(thread).paragraph(self.model());
         for table in *tables {
             let sheet = self.sheet(table);
             page = page.paragraph(format!("{}:", table.caption)).table(sheet.header, sheet.rows);
@@ -103,10 +111,10 @@ impl Outcome {
 
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Experiment { name, question, thread, model, tables, remark } = self.experiment;
+        let Experiment { name, question, thread, tables, remark, .. } = self.experiment;
         writeln!(f, "{name}\n{}\n{}\n", "=".repeat(name.len()), paragraph(question))?;
         writeln!(f, "{}\n", paragraph(&format!("Thread: {thread}")))?;
-        writeln!(f, "{}\n", paragraph(&format!("Model: {model}")))?;
+        writeln!(f, "{}\n", paragraph(&format!("Model: {}", self.model())))?;
         for table in *tables {
             writeln!(f, "{}:\n{}", table.caption, self.sheet(table))?;
         }

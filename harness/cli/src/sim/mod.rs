@@ -166,6 +166,9 @@ impl Args {
         if self.ipv6 && self.link.mtu < 1280 {
             return Err(usage("IPv6 needs an --mtu of at least 1280"));
         }
+        if self.loopback && self.cpu.is_zero() {
+            return Err(usage("over --loopback only the CPU takes time, so --cpu cannot be 0"));
+        }
         let small = (self.workload == Kind::SmallSndbuf).then_some(2048);
         let options = Options {
             nodelay: self.nodelay || matches!(self.workload, Kind::Tbench | Kind::TinyWrites),

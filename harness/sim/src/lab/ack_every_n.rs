@@ -5,9 +5,11 @@ use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
+use bsdnet::opt::SO_RCVBUF;
 use bsdnet::{Family, Preset, Protocol};
 use bsdnet_load::{Options, Until, Workload, io_error, pattern};
 
+use super::load::set_buffer;
 use super::{Arm, Column, Conditions, DELACKS, Experiment, MBITS, Run, Table, Traffic, ms, us};
 use crate::LinkConfig;
 
@@ -94,7 +96,8 @@ fn udp(conditions: &Conditions) -> io::Result<Run> {
     let to = (rig.server.addr(), 9);
     let source = rig.client.socket(Family::Inet, Protocol::Udp).map_err(io_error)?;
     let sink = rig.server.socket(Family::Inet, Protocol::Udp).map_err(io_error)?;
-    sink.setsockopt(bsdnet::opt::SO_RCVBUF, MIB).and(sink.bind(to)).map_err(io_error)?;
+    set_buffer(&sink, SO_RCVBUF, MIB)?;
+    sink.bind(to).map_err(io_error)?;
 
     let received = Rc::new(Cell::new(0));
     let counter = received.clone();

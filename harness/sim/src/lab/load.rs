@@ -4,7 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use bsdnet::opt::{SO_RCVBUF, SO_SNDBUF, TCP_NODELAY};
+use bsdnet::opt::{SO_RCVBUF, SO_SNDBUF, SockOpt, TCP_NODELAY};
 use bsdnet::{Errno, Family, Instant, MsgFlags, Protocol, Shutdown};
 use bsdnet_load::{Net, Options, Stream, Until, Workload, io_error};
 
@@ -38,27 +38,37 @@ pub(super) struct Process(pub Host);
 pub(super) struct Connection(pub Socket);
 
 impl Process {
-    pub fn listen(&self, addr: SocketAddr, options: Options) -> Result<Socket, Errno> {
+    pub fn listen(&self, addr: SocketAddr, options: Options) -> io::Result<Socket> {
         let socket = self.socket(addr, options)?;
-        socket.bind(addr)?;
-        socket.listen(u32::MAX)?;
+        socket.bind(addr).and_then(|()| socket.listen(u32::MAX)).map_err(io_error)?;
         Ok(socket)
     }
 
-    fn socket(&self, addr: SocketAddr, options: Options) -> Result<Socket, Errno> {
-        let socket = self.0.socket(Family::of(addr.ip()), Protocol::Tcp)?;
-        socket.setsockopt(TCP_NODELAY, options.nodelay)?;
-        options.sndbuf.map_or(Ok(()), |size| socket.setsockopt(SO_SNDBUF, size))?;
-        options.rcvbuf.map_or(Ok(()), |size| socket.setsockopt(SO_RCVBUF, size))?;
+    fn socket(&self, addr: SocketAddr, options: Options) -> io::Result<Socket> {
+        let socket = self.0.socket(Family::of(addr.ip()), Protocol::Tcp).map_err(io_error)?;
+        socket.setsockopt(TCP_NODELAY, options.nodelay).map_err(io_error)?;
+        for (option, size) in [(SO_SNDBUF, options.sndbuf), (SO_RCVBUF, options.rcvbuf)] {
+            size.map_or(Ok(()), |size| set_buffer(&socket, option, size))?;
+        }
         Ok(socket)
     }
+}
+
+/// Sets `SO_SNDBUF` or `SO_RCVBUF`, with an error that names the limit.
+pub(super) fn set_buffer(socket: &Socket, option: SockOpt<u32>, size: u32) -> io::Result<()> {
+    socket.setsockopt(option, size).map_err(|errno| match errno {
+        Errno::ENOBUFS => io::Error::other(format!(
+            "a socket buffer of {size} bytes is more than kern.ipc.maxsockbuf allows"
+        )),
+        _ => io_error(errno),
+    })
 }
 
 impl Net for Process {
     type Stream = Connection;
 
     async fn connect(&self, peer: SocketAddr, options: Options) -> io::Result<Connection> {
-        let socket = self.socket(peer, options).map_err(io_error)?;
+        let socket = self.socket(peer, options)?;
         socket.connect(peer).await.map_err(io_error)?;
         Ok(Connection(socket))
     }

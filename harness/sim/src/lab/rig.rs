@@ -127,7 +127,7 @@ impl Rig {
             if traffic.family == Family::Inet { self.server.addr() } else { self.server.addr6() };
         let peer = SocketAddr::new(ip, traffic.workload.standard_port());
         let server = Process(self.server.clone());
-        let listener = server.listen(peer, traffic.options).map_err(io_error)?;
+        let listener = server.listen(peer, traffic.options)?;
         self.server.spawn(serve(
             server,
             listener,
