@@ -201,6 +201,8 @@ impl LinkConfig {
     }
 
     /// Whether the link carries Ethernet frames, with ARP and neighbour discovery, or bare IP.
+    /// On Ethernet an IPv6 address is usable only after duplicate address detection: let the
+    /// simulation run for two seconds first.
     pub fn ethernet(self, on: bool) -> Self {
         Self { ethernet: on, ..self }
     }

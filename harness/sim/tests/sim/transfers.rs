@@ -13,6 +13,8 @@ use crate::{Pair, ms, pair, pair_in};
 
 /// Sends `len` bytes from `a` to `b`, checks them, and returns the sender's variables.
 fn transfer(net: &mut Pair, to: IpAddr, len: usize) -> TcpInfo {
+    // On Ethernet, an IPv6 address has to pass duplicate address detection.
+    net.sim.run_for(ms(2000)).unwrap();
     let (data, listener, a) = (pattern::at(0, len), net.b.listen((to, 9)).unwrap(), net.a.clone());
     let sender = net.a.spawn(async move {
         let stream = a.connect((to, 9)).await?;
