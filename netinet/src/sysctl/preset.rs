@@ -71,8 +71,9 @@ const FREEBSD_42: &[(Id, u32)] = &[
 ];
 
 const FAST: &[(Id, u32)] = &[
-    (sendspace, 1 << 20),
+    (sendspace, 1 << 19),
     (recvspace, 1 << 20),
+    (autosize_maxrate, 40),
     (sendbuf_inc, 1 << 16),
     (soacceptqueue, 4096),
     (lro_enable, 1),

@@ -93,6 +93,8 @@ sysctls! {
         "Probe idle connections even without SO_KEEPALIVE";
     autocork: "net.inet.tcp.autocork" = 0, Kind::Names(Sysctls::AUTOCORK_NAMES),
         "Hold a short segment while an earlier one is in the device queue";
+    autosize_maxrate: "net.inet.tcp.autosize_maxrate" = 0, range(0, 100_000),
+        "Gbit/s; grow no buffer past what that needs over the shortest round trip; 0 is no cap";
     blackhole: "net.inet.tcp.blackhole" = 0, range(0, 3),
         "Send no reset from a closed port: 1 to a SYN, 2 to anything, 3 nor from a listener";
     cc_algorithm: "net.inet.tcp.cc.algorithm" = 1, Kind::Names(Sysctls::CC_NAMES),

@@ -5,8 +5,9 @@ use super::Tcp;
 use super::header::Seg;
 use super::seq::tstmp_lt;
 use super::var::{Tcpcb, Tf};
-use crate::Sysctls;
+use crate::net::Net;
 use crate::trace::Congestion;
+use crate::{Instant, Sysctls};
 
 /// The multiple of the timeout after each number of timeouts, and their sum.
 pub(super) const TCP_BACKOFF: [u16; 13] = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 512, 512, 512];
@@ -31,6 +32,14 @@ impl Tcpcb {
     }
 }
 
+impl Net {
+    /// The nanoseconds since `earlier`: at least one, and at most four seconds' worth.
+    #[inline]
+    pub(super) fn nanos_since(&self, earlier: Instant) -> u32 {
+        (self.now.as_nanos() - earlier.as_nanos()).clamp(1, u32::MAX.into()) as u32
+    }
+}
+
 impl Tcp<'_> {
     /// Measures the round trip by an ACK's timestamp, or else by the one segment being timed.
     #[inline]
@@ -38,7 +47,8 @@ impl Tcp<'_> {
         let tp = &mut *self.tp;
         let timed = tp.t_rtttime.take_if(|_| seg.th.ack.gt(tp.t_rtseq));
         if let Some(sent) = timed {
-            let nanos = (self.net.now.as_nanos() - sent.as_nanos()).min(u32::MAX.into()) as u32;
+            let nanos = self.net.nanos_since(sent);
+            tp.t_rttlow = if tp.t_rttlow == 0 { nanos } else { nanos.min(tp.t_rttlow) };
             let smoothed = tp.t_srtt_fine - tp.t_srtt_fine / 8 + nanos / 8;
             tp.t_srtt_fine = if tp.t_srtt_fine == 0 { nanos } else { smoothed }.max(1);
         }

@@ -47,6 +47,8 @@ pub(super) struct Handshake {
     pub noopt: bool,
     /// The times that the SYN-ACK has been sent.
     pub rxmits: u8,
+    /// When it last was.
+    pub sent: Option<Instant>,
     pub challenge: ChallengeLimit,
 }
 
@@ -169,6 +171,7 @@ impl Stack {
             ecn: false,
             noopt,
             rxmits: 0,
+            sent: None,
             challenge: ChallengeLimit::default(),
         }
     }
@@ -250,7 +253,7 @@ impl Stack {
             _ => tcpt_rangeset(sysctl, backed_off, sysctl.rexmit_min(), sysctl.rexmit_max()),
         };
         sc.ecn &= u32::from(sc.rxmits) <= sysctl.ecn_maxretries();
-        sc.rxmits += 1;
+        (sc.rxmits, sc.sent) = (sc.rxmits + 1, Some(self.net.now));
         self.net.syncache_respond(sc, Th::SYN | Th::ACK);
         self.syncache_timeout(index, timeout);
     }
@@ -425,6 +428,7 @@ impl Handshake {
         tp.t_flags.set(Tf::SACK_PERMIT, self.sack);
         tp.t_flags.set(Tf::ECN_PERMIT, self.ecn);
         tp.t_flags.set(Tf::SYNLOST, self.rxmits > 1);
+        tp.t_rttlow = self.sent.filter(|_| self.rxmits == 1).map_or(0, |at| net.nanos_since(at));
         tp.t_challenge = self.challenge;
         tp
     }

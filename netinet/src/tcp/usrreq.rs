@@ -141,7 +141,7 @@ impl Protosw for Tcp<'_> {
     fn pru_sbwait(&mut self, which: SbWhich) {
         if which == SbWhich::Snd {
             if self.tp.t_limit == Limit::NoData {
-                self.set_limit(Limit::SendBuffer);
+                self.set_limit(self.writer_limit());
             }
             return self.trace(TraceKind::WriteBlocked);
         }

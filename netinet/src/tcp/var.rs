@@ -183,6 +183,8 @@ pub(crate) struct Tcpcb {
     pub t_rttvar: u32,
     /// The smoothed round trip in nanoseconds, for rules that ticks are too coarse for.
     pub t_srtt_fine: u32,
+    /// The shortest round trip in nanoseconds; 0 before the first sample.
+    pub t_rttlow: u32,
     /// The retransmission timeout in ticks.
     pub t_rxtcur: u32,
     /// Timeouts in a row.

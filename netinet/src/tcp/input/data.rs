@@ -43,7 +43,7 @@ impl Tcp<'_> {
         if seg.th.seq == tp.rcv_nxt && tp.t_segq.is_empty() && tp.t_state.have_established() {
             return self.in_order_input(seg) && has_fin;
         }
-        if seg.tlen() == 0 && tp.t_segq.ends_at(seg.th.seq) && tp.t_state.have_established() {
+        if seg.tlen() == 0 && seg.th.seq != tp.rcv_nxt && tp.t_segq.ends_at(seg.th.seq) {
             // Departure: an end that has closed sets FIN on every ACK. If both lack data, and both
             // answered each early FIN, they would do so at line rate until a timeout.
             return false;

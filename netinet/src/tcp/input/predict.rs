@@ -66,7 +66,8 @@ impl Tcp<'_> {
             tp.rfbuf_cnt = tp.rfbuf_cnt.saturating_add(tlen);
             return;
         }
-        if tp.rfbuf_cnt > sb.hiwat() / 8 * 3 && sb.hiwat() < sysctl.recvbuf_max() {
+        let is_the_limit = tp.rfbuf_cnt > sb.hiwat() / 8 * 3 && tp.could_fill(sb.hiwat(), sysctl);
+        if is_the_limit && sb.hiwat() < sysctl.recvbuf_max() {
             let size = (sb.hiwat() + sb.hiwat() / 2).min(sysctl.recvbuf_max());
             sb.autosize = sb.sbreserve(size, self.net.sb_limits());
         }

@@ -121,6 +121,7 @@ impl Tcp<'_> {
             && tp.snd_wnd / 4 * 5 >= sb.hiwat()
             && tp.snd_wnd.min(tp.snd_cwnd) >= unsent;
         if is_the_limit
+            && tp.could_fill(sb.hiwat(), sysctl)
             && sb.autosize
             && sysctl.sendbuf_auto() != 0
             && sb.hiwat() < sysctl.sendbuf_max()

@@ -40,6 +40,9 @@ impl Tcp<'_> {
         if self.tp.t_state <= TcpState::Listen {
             return;
         }
+        if self.has_nothing_to_say() {
+            return self.hold(Limit::NoData);
+        }
         self.tcp_check_route();
         let idle = self.is_idle();
         let limit = loop {
@@ -57,6 +60,15 @@ impl Tcp<'_> {
             }
         };
         self.hold(limit);
+    }
+
+    /// The usual case after a read, or the last ACK of a write, which the loop need not go into.
+    #[inline]
+    fn has_nothing_to_say(&self) -> bool {
+        self.tp.t_state == TcpState::Established
+            && self.so.so_snd.sbavail() == 0
+            && !self.tp.is(Tf::ACKNOW)
+            && !self.should_update_window()
     }
 
     /// Whether nothing is in flight, for Nagle's rule. It is judged once for a whole call, so one
@@ -89,9 +101,15 @@ impl Tcp<'_> {
             }
         }
         let writer_waits = limit == Limit::NoData && self.so.so_snd.wait;
-        let limit = if writer_waits { Limit::SendBuffer } else { limit };
+        let limit = if writer_waits { self.writer_limit() } else { limit };
         self.set_limit(limit);
         self.trace(TraceKind::Held(limit));
+    }
+
+    /// What is to blame when all is sent and the writer waits. A larger buffer helps only if the
+    /// peer's window would take more.
+    pub(super) fn writer_limit(&self) -> Limit {
+        if self.tp.snd_wnd > self.tp.outstanding() { Limit::SendBuffer } else { Limit::PeerWindow }
     }
 
     /// Notes what holds the sender back, and adds up the time under what did before.

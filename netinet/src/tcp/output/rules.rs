@@ -98,7 +98,7 @@ impl Tcp<'_> {
 
     /// Whether the window has opened enough to spend a segment on saying so.
     #[inline]
-    fn should_update_window(&self) -> bool {
+    pub(super) fn should_update_window(&self) -> bool {
         let (tp, recwin, hiwat) = (&*self.tp, self.recwin(), self.so.so_rcv.hiwat());
         let oldwin = tp.rcv_adv.since(tp.rcv_nxt);
         let can_use_it = tp.t_state.have_established() && !tp.t_state.have_rcvd_fin();
