@@ -239,3 +239,19 @@ fn segments_in_any_order_and_overlap_give_just_the_bytes_that_are_contiguous() {
         .tests(500)
         .quickcheck(property as fn(u32, bool, Vec<(u16, u16)>));
 }
+
+#[test]
+fn a_send_buffer_grows_unless_the_path_is_too_short_to_need_it() {
+    let size_after_a_stream = |sysctls: &str| {
+        let mut stack = stack(sysctls);
+        let ((client, server), mut buf) = (pair(&mut stack), vec![0; 1 << 20]);
+        for _ in 0..50 {
+            let _ = stack.send(NOW, client, &buf, NONE);
+            let _ = stack.recv(NOW, server, &mut buf, NONE);
+        }
+        stack.getsockopt(client, opt::SO_SNDBUF).unwrap()
+    };
+    let fixed = size_after_a_stream("net.inet.tcp.sendbuf_auto=0");
+    assert!(size_after_a_stream("") > fixed);
+    assert_eq!(size_after_a_stream("net.inet.tcp.autosize_maxrate=40"), fixed);
+}
