@@ -1,0 +1,238 @@
+//! A stack, shared by the tasks of one executor, and the loop that joins it to a device.
+
+use core::cell::RefCell;
+use core::convert::Infallible;
+use core::fmt;
+use core::future::poll_fn;
+use core::net::SocketAddr;
+use core::pin::Pin;
+use core::task::{Context, Poll, Waker};
+
+use bsdnet::{
+    Checksum, Errno, Family, Instant, Interface, InterfaceConfig, Protocol, Ready, Socket, Stack,
+    Sysctls,
+};
+use embassy_net_driver::{self as driver, Driver, HardwareAddress, LinkState, RxToken, TxToken};
+use embassy_time::Timer;
+
+use crate::Error;
+use crate::wakers::{Interest, Wakers};
+
+/// Frames taken from the device before other tasks get a turn.
+const BATCH: usize = 8;
+const ETHER_HDR_LEN: usize = 14;
+
+/// A TCP/IP stack with one device.
+///
+/// Tasks share it by reference. It is not `Sync`, so they must all belong to one executor.
+pub struct Net {
+    shared: RefCell<Shared>,
+    interface: Interface,
+}
+
+struct Shared {
+    stack: Stack,
+    wakers: Wakers,
+    /// The task in [`Net::run`], unless it has been woken.
+    runner: Option<Waker>,
+    /// The deadline that it sleeps until.
+    alarm: Instant,
+    /// Whether it stopped sending for lack of packets, not of room in the device.
+    drained: bool,
+}
+
+fn now() -> Instant {
+    Instant::from_micros(embassy_time::Instant::now().as_micros())
+}
+
+impl Net {
+    /// Makes a stack for `device`, with no address yet. `seed` should be truly random: see
+    /// [`Stack::new`].
+    ///
+    /// # Errors
+    /// `EOPNOTSUPP` if the device carries neither Ethernet nor bare IP; `EINVAL` if its MTU or
+    /// hardware address is impossible.
+    pub fn new(device: &impl Driver, sysctls: Sysctls, seed: u128) -> Result<Self, Error> {
+        let mut config = InterfaceConfig::default();
+        let header_len;
+        (config.ethernet, header_len) = match device.hardware_address() {
+            HardwareAddress::Ethernet(addr) => (Some(addr), ETHER_HDR_LEN),
+            HardwareAddress::Ip => (None, 0),
+            _ => return Err(Errno::EOPNOTSUPP.into()),
+        };
+        let mtu = device.capabilities().max_transmission_unit.saturating_sub(header_len);
+        config.mtu = u16::try_from(mtu).unwrap_or(u16::MAX).into();
+        let mut stack = Stack::new(sysctls, seed);
+        let interface = stack.add_interface(config)?;
+        let shared = Shared {
+            stack,
+            wakers: Wakers::new(),
+            runner: None,
+            alarm: Instant::MAX,
+            drained: true,
+        };
+        Ok(Self { shared: RefCell::new(shared), interface })
+    }
+
+    /// The device's interface, for giving it addresses and routes.
+    pub fn interface(&self) -> Interface {
+        self.interface
+    }
+
+    /// Lends the stack, with the time: for addresses, routes, socket options and statistics.
+    ///
+    /// # Panics
+    /// If `call` uses or drops one of this `Net`'s sockets, or calls `with` again.
+    pub fn with<T>(&self, call: impl FnOnce(&mut Stack, Instant) -> T) -> T {
+        let shared = &mut *self.shared.borrow_mut();
+        let result = call(&mut shared.stack, now());
+        shared.after_call(self.interface);
+        result
+    }
+
+    /// Moves packets and runs timers, for ever. Nothing is sent or received unless this is polled.
+    pub async fn run(&self, mut device: impl Driver) -> Infallible {
+        let offloads = device.capabilities().checksum;
+        let is_verified =
+            |software| matches!(software, driver::Checksum::Tx | driver::Checksum::None);
+        let checksum = match is_verified(offloads.tcp) && is_verified(offloads.udp) {
+            true => Checksum::Trusted,
+            false => Checksum::Unverified,
+        };
+        let mut was_up = true;
+        poll_fn(|cx| {
+            let (shared, now) = (&mut *self.shared.borrow_mut(), now());
+            let is_up = device.link_state(cx) == LinkState::Up;
+            if !core::mem::replace(&mut was_up, is_up) && is_up {
+                // The interface is this stack's.
+                let _ = shared.stack.link_up(now, self.interface);
+            }
+            shared.stack.advance(now);
+            shared.drained = false;
+            if is_up {
+                shared.exchange(cx, &mut device, self.interface, checksum, now);
+            }
+            shared.dispatch();
+            shared.sleep(cx);
+            Poll::Pending
+        })
+        .await
+    }
+}
+
+impl Shared {
+    /// Sends after each frame that is taken, so that a short queue is enough for the replies.
+    fn exchange(
+        &mut self,
+        cx: &mut Context<'_>,
+        device: &mut impl Driver,
+        interface: Interface,
+        checksum: Checksum,
+        now: Instant,
+    ) {
+        for _ in 0..BATCH {
+            self.drained = loop {
+                let Some(token) = device.transmit(cx) else { break false };
+                let Some(packet) = self.stack.transmit(now, interface) else { break true };
+                token.consume(packet.len(), |buf| packet.copy_to(buf));
+            };
+            let Some((token, _)) = device.receive(cx) else { return };
+            token.consume(|frame| self.stack.input_offloaded(now, interface, frame, checksum));
+        }
+        cx.waker().wake_by_ref();
+    }
+
+    fn dispatch(&mut self) {
+        while let Some(event) = self.stack.next_event() {
+            self.wakers.wake(event.socket, event.ready);
+        }
+    }
+
+    fn sleep(&mut self, cx: &mut Context<'_>) {
+        self.runner = Some(cx.waker().clone());
+        self.alarm = self.stack.deadline().unwrap_or(Instant::MAX);
+        if self.alarm != Instant::MAX {
+            // One tick more makes up for rounding down to ticks.
+            let at = embassy_time::Instant::from_micros(self.alarm.as_nanos() / 1000);
+            let mut timer = Timer::at(at + embassy_time::Duration::from_ticks(1));
+            if Pin::new(&mut timer).poll(cx).is_ready() {
+                cx.waker().wake_by_ref();
+            }
+        }
+    }
+
+    /// Wakes the runner only if it has work: it may be the very task that made the call.
+    fn after_call(&mut self, interface: Interface) {
+        self.dispatch();
+        let has_work = (self.drained && self.stack.has_output(interface))
+            || self.stack.deadline().is_some_and(|deadline| deadline < self.alarm);
+        if let Some(runner) = self.runner.take_if(|_| has_work) {
+            runner.wake();
+        }
+    }
+}
+
+impl fmt::Debug for Net {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Net").field("interface", &self.interface).finish_non_exhaustive()
+    }
+}
+
+/// An open socket of either protocol, which is closed when this is dropped.
+#[derive(Debug)]
+pub(crate) struct Handle<'a> {
+    pub net: &'a Net,
+    pub so: Socket,
+}
+
+impl<'a> Handle<'a> {
+    pub fn open(net: &'a Net, like: SocketAddr, protocol: Protocol) -> Result<Self, Error> {
+        Ok(Self { net, so: net.with(|stack, _| stack.socket(Family::of(like.ip()), protocol))? })
+    }
+
+    pub fn call<T>(
+        &self,
+        call: impl FnOnce(&mut Stack, Instant, Socket) -> Result<T, Errno>,
+    ) -> Result<T, Error> {
+        Ok(self.net.with(|stack, now| call(stack, now, self.so))?)
+    }
+
+    /// Repeats `call` after each of the socket's events, for as long as it would block.
+    pub fn wait<T>(
+        &self,
+        interest: Interest,
+        mut call: impl FnMut(&mut Stack, Instant, Socket) -> Result<T, Errno>,
+    ) -> impl Future<Output = Result<T, Error>> {
+        poll_fn(move |cx| {
+            let shared = &mut *self.net.shared.borrow_mut();
+            let result = match call(&mut shared.stack, now(), self.so) {
+                Err(Errno::EWOULDBLOCK) => {
+                    shared.wakers.register(self.so, interest, cx.waker());
+                    Poll::Pending
+                }
+                result => Poll::Ready(result.map_err(Error::from)),
+            };
+            shared.after_call(self.net.interface);
+            result
+        })
+    }
+
+    pub fn readable(&self) -> impl Future<Output = Result<(), Error>> {
+        self.wait(Interest::Read, |stack, _, so| {
+            let is_ready = stack.readiness(so)?.intersects(Ready::READABLE | Ready::CLOSED);
+            if is_ready { Ok(()) } else { Err(Errno::EWOULDBLOCK) }
+        })
+    }
+
+    pub fn local_addr(&self) -> Result<SocketAddr, Error> {
+        self.call(|stack, _, so| stack.local_addr(so))
+    }
+}
+
+impl Drop for Handle<'_> {
+    fn drop(&mut self) {
+        self.net.shared.borrow_mut().wakers.wake(self.so, Ready::CLOSED);
+        // It fails only if the program has closed it through `Net::with`.
+        let _ = self.call(Stack::close);
+    }
+}

@@ -1,0 +1,174 @@
+//! TCP sockets.
+
+use core::net::SocketAddr;
+use core::task::Poll;
+
+use bsdnet::{Errno, MsgFlags, Protocol, Ready, Shutdown, Socket, Stack, opt};
+use embedded_io_async::{ErrorType, Read, ReadReady, Write, WriteReady};
+
+use crate::net::Handle;
+use crate::wakers::Interest;
+use crate::{Error, Net};
+
+/// A socket that accepts connections. Several tasks may wait on it at once.
+#[derive(Debug)]
+pub struct TcpListener<'a>(Handle<'a>);
+
+impl<'a> TcpListener<'a> {
+    /// Listens on `local`, with the backlog of `kern.ipc.soacceptqueue`.
+    ///
+    /// # Errors
+    /// `ENOBUFS` at `kern.ipc.maxsockets`, and as for [`Stack::bind`].
+    pub fn bind(net: &'a Net, local: SocketAddr) -> Result<Self, Error> {
+        let handle = Handle::open(net, local, Protocol::Tcp)?;
+        handle.call(|stack, now, so| {
+            stack.setsockopt(now, so, opt::SO_REUSEADDR, true)?;
+            stack.bind(so, local)?;
+            stack.listen(so, u32::MAX)
+        })?;
+        Ok(Self(handle))
+    }
+
+    /// Waits for a connection, and gives it with its peer's address.
+    ///
+    /// # Errors
+    /// Only if the socket has been closed through [`Net::with`].
+    pub async fn accept(&self) -> Result<(TcpStream<'a>, SocketAddr), Error> {
+        let next = |stack: &mut Stack, _, listener| loop {
+            match stack.accept(listener) {
+                Err(Errno::ECONNABORTED) => {}
+                result => break result,
+            }
+        };
+        let (so, peer) = self.0.wait(Interest::Read, next).await?;
+        Ok((TcpStream(Handle { net: self.0.net, so }), peer))
+    }
+
+    /// The stack's handle, for its address and options: see [`Net::with`].
+    pub fn socket(&self) -> Socket {
+        self.0.so
+    }
+}
+
+/// A connection. It is read and written through [`embedded_io_async`], by value or by shared
+/// reference, so one task can read while another writes.
+///
+/// `flush` waits until the peer has acknowledged everything. Dropping it closes it: what is queued
+/// is still sent, and then a FIN.
+#[derive(Debug)]
+pub struct TcpStream<'a>(pub(crate) Handle<'a>);
+
+impl<'a> TcpStream<'a> {
+    /// Connects to `remote`.
+    ///
+    /// # Errors
+    /// `ENOBUFS` at `kern.ipc.maxsockets`, and as for [`Stack::connect`] and [`Stack::poll_connect`].
+    pub async fn connect(net: &'a Net, remote: SocketAddr) -> Result<Self, Error> {
+        let handle = Handle::open(net, remote, Protocol::Tcp)?;
+        handle.call(|stack, now, so| stack.connect(now, so, remote))?;
+        let outcome = |stack: &mut Stack, _, so| match stack.poll_connect(so) {
+            Poll::Ready(result) => result,
+            Poll::Pending => Err(Errno::EWOULDBLOCK),
+        };
+        handle.wait(Interest::Write, outcome).await?;
+        Ok(Self(handle))
+    }
+
+    /// Ends one direction, or both.
+    ///
+    /// # Errors
+    /// `ENOTCONN` if the connection is over.
+    pub fn shutdown(&self, how: Shutdown) -> Result<(), Error> {
+        self.0.call(|stack, now, so| stack.shutdown(now, so, how))
+    }
+
+    /// Resets the connection, if it is not over, and discards what is queued.
+    pub fn abort(&self) {
+        // Once it is over, its addresses may be another connection's.
+        let _ = self.0.call(|stack, now, so| match stack.tcp_info(so)?.tcpi_state {
+            bsdnet::TcpState::Closed => Ok(()),
+            _ => stack.tcpdrop(now, stack.local_addr(so)?, stack.peer_addr(so)?),
+        });
+    }
+
+    /// The stack's handle, for its addresses, options and `TCP_INFO`: see [`Net::with`].
+    pub fn socket(&self) -> Socket {
+        self.0.so
+    }
+
+    fn receive(&self, buf: &mut [u8]) -> impl Future<Output = Result<usize, Error>> {
+        self.0.wait(Interest::Read, |stack, now, so| match buf.is_empty() {
+            true => Ok(0),
+            false => stack.recv(now, so, buf, MsgFlags::empty()),
+        })
+    }
+
+    fn send(&self, data: &[u8]) -> impl Future<Output = Result<usize, Error>> {
+        self.0.wait(Interest::Write, |stack, now, so| stack.send(now, so, data, MsgFlags::empty()))
+    }
+
+    fn drain(&self) -> impl Future<Output = Result<(), Error>> {
+        self.0.wait(Interest::Write, |stack, _, so| {
+            let info = stack.tcp_info(so)?;
+            // A lost connection's buffer is emptied too, so the sequence numbers have to tell.
+            match stack.take_error(so)? {
+                Some(error) => Err(error),
+                None if info.tcpi_snd_queued > 0 => Err(Errno::EWOULDBLOCK),
+                None if info.tcpi_state == bsdnet::TcpState::Closed
+                    && info.tcpi_snd_una != info.tcpi_snd_max =>
+                {
+                    Err(Errno::EPIPE)
+                }
+                None => Ok(()),
+            }
+        })
+    }
+
+    fn is_ready(&self, wanted: Ready) -> Result<bool, Error> {
+        self.0.call(|stack, _, so| Ok(stack.readiness(so)?.intersects(wanted | Ready::CLOSED)))
+    }
+}
+
+macro_rules! impl_io {
+    ($($stream:ty),*) => {$(
+        impl ErrorType for $stream {
+            type Error = Error;
+        }
+
+        impl Read for $stream {
+            fn read(&mut self, buf: &mut [u8]) -> impl Future<Output = Result<usize, Error>> {
+                self.receive(buf)
+            }
+        }
+
+        impl Write for $stream {
+            fn write(&mut self, data: &[u8]) -> impl Future<Output = Result<usize, Error>> {
+                self.send(data)
+            }
+
+            fn flush(&mut self) -> impl Future<Output = Result<(), Error>> {
+                self.drain()
+            }
+        }
+
+        impl ReadReady for $stream {
+            fn read_ready(&mut self) -> Result<bool, Error> {
+                self.is_ready(Ready::READABLE)
+            }
+        }
+
+        impl WriteReady for $stream {
+            fn write_ready(&mut self) -> Result<bool, Error> {
+                self.is_ready(Ready::WRITABLE)
+            }
+        }
+
+        impl edge_nal::Readable for $stream {
+            fn readable(&mut self) -> impl Future<Output = Result<(), Error>> {
+                self.0.readable()
+            }
+        }
+    )*};
+}
+
+impl_io!(TcpStream<'_>, &TcpStream<'_>);

@@ -1,0 +1,12 @@
+/* The board has megabytes of RAM. The firmware is given 64 KiB, call stack included.
+   The stack comes first, so that it overflows into a fault and not into data. */
+MEMORY
+{
+  FLASH : ORIGIN = 0x00000000, LENGTH = 4M
+  STACK : ORIGIN = 0x20000000, LENGTH = 16K
+  RAM   : ORIGIN = ORIGIN(STACK) + LENGTH(STACK), LENGTH = 64K - LENGTH(STACK)
+}
+
+_stack_end = ORIGIN(STACK);
+_stack_start = ORIGIN(STACK) + LENGTH(STACK);
+_heap_end = ORIGIN(RAM) + LENGTH(RAM);

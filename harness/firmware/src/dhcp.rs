@@ -1,0 +1,90 @@
+//! An address from DHCP, by the `edge-dhcp` crate, and a fixed one for as long as there is none.
+
+use core::convert::Infallible;
+use core::net::Ipv4Addr;
+use core::pin::pin;
+
+use bsdnet_embedded::{Error, Net, UdpSocket};
+use edge_dhcp::client::Client;
+use edge_dhcp::io::DEFAULT_CLIENT_PORT;
+use edge_dhcp::io::client::Lease;
+use embassy_futures::select::{Either, select};
+use embassy_time::Timer;
+use rand_xoshiro::Xoroshiro64StarStar;
+use rand_xoshiro::rand_core::SeedableRng;
+
+use crate::board;
+
+const FALLBACK: Config =
+    Config { addr: Ipv4Addr::new(192, 0, 2, 2), prefix_len: 24, gateway: None };
+const FALLBACK_AFTER_SECS: u64 = 2;
+/// The largest message that a server sends unless it is told otherwise (RFC 2131, section 2).
+const MESSAGE_LEN: usize = 548;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Config {
+    addr: Ipv4Addr,
+    prefix_len: u8,
+    gateway: Option<Ipv4Addr>,
+}
+
+pub async fn keep_address(net: &Net, mac: [u8; 6]) -> Result<Infallible, Error> {
+    let mut socket = UdpSocket::bind(net, (Ipv4Addr::UNSPECIFIED, DEFAULT_CLIENT_PORT).into())?;
+    let mut client =
+        Client::new(Xoroshiro64StarStar::from_seed((board::random() as u64).to_le_bytes()), mac);
+    let (mut buf, mut current) = ([0; MESSAGE_LEN], None);
+    loop {
+        let acquired = {
+            let mut asking = pin!(Lease::new(&mut client, &mut socket, &mut buf));
+            let mut patience = Timer::after_secs(FALLBACK_AFTER_SECS);
+            loop {
+                match select(&mut asking, patience).await {
+                    Either::First(acquired) => break acquired,
+                    Either::Second(()) => apply(net, &mut current, FALLBACK, "static"),
+                }
+                patience = Timer::at(embassy_time::Instant::MAX);
+            }
+        };
+        match acquired {
+            Ok((mut lease, info)) => {
+                let prefix_len = info.subnet.map_or(24, |mask| mask.to_bits().leading_ones() as u8);
+                apply(
+                    net,
+                    &mut current,
+                    Config { addr: lease.ip, prefix_len, gateway: info.gateway },
+                    "leased",
+                );
+                // However the lease ends, the next step is to ask for another.
+                lease.keep(&mut client, &mut socket, &mut buf).await.ok();
+            }
+            Err(_) => {
+                apply(net, &mut current, FALLBACK, "static");
+                Timer::after_secs(1).await;
+            }
+        }
+    }
+}
+
+/// Replaces the address and the default route. What a server gives may be nonsense, so a failure
+/// is only reported.
+fn apply(net: &Net, current: &mut Option<Config>, new: Config, origin: &str) {
+    let old = current.replace(new);
+    if old == Some(new) {
+        return;
+    }
+    let (interface, default) = (net.interface(), Ipv4Addr::UNSPECIFIED.into());
+    let result = net.with(|stack, now| {
+        if let Some(old) = old {
+            stack.remove_address(interface, old.addr.into()).ok();
+            stack.remove_route(default, 0).ok();
+        }
+        stack.add_address(now, interface, new.addr.into(), new.prefix_len)?;
+        new.gateway
+            .map_or(Ok(()), |gateway| stack.add_route(default, 0, interface, Some(gateway.into())))
+    });
+    let [a, b, c, d] = new.addr.octets().map(usize::from);
+    match result {
+        Ok(()) => board::log(format_args!("{origin} {a}.{b}.{c}.{d}")),
+        Err(error) => board::log(format_args!("cannot use {a}.{b}.{c}.{d}: {error}")),
+    }
+}

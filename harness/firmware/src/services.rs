@@ -1,0 +1,81 @@
+//! Echo on port 7, and a page on port 80.
+
+use core::convert::Infallible;
+use core::fmt::Write as _;
+
+use bsdnet_embedded::bsdnet::Shutdown;
+use bsdnet_embedded::{Error, Net, TcpListener, TcpStream};
+use embassy_futures::select::{Either, select, select_array};
+use embassy_time::Timer;
+use embedded_io_async::{Read, Write};
+
+use crate::memory;
+
+const ECHO_CONNECTIONS: usize = 4;
+/// Requests are served one at a time, so a silent client must not stay.
+const HTTP_TIMEOUT_SECS: u64 = 5;
+
+pub async fn serve(
+    net: &Net,
+    echo: &TcpListener<'_>,
+    http: &TcpListener<'_>,
+) -> Result<Infallible, Error> {
+    let echoes = select_array(core::array::from_fn::<_, ECHO_CONNECTIONS, _>(|_| serve_echo(echo)));
+    let (Either::First((result, _)) | Either::Second(result)) =
+        select(echoes, serve_http(net, http)).await;
+    result
+}
+
+async fn serve_echo(listener: &TcpListener<'_>) -> Result<Infallible, Error> {
+    let mut buf = [0; 256];
+    loop {
+        let (mut stream, _) = listener.accept().await?;
+        while let Ok(len @ 1..) = stream.read(&mut buf).await
+            && stream.write_all(&buf[..len]).await.is_ok()
+        {}
+    }
+}
+
+async fn serve_http(net: &Net, listener: &TcpListener<'_>) -> Result<Infallible, Error> {
+    loop {
+        let (stream, _) = listener.accept().await?;
+        select(answer(net, &stream), Timer::after_secs(HTTP_TIMEOUT_SECS)).await;
+    }
+}
+
+/// Gives every request the same page.
+async fn answer(net: &Net, mut stream: &TcpStream<'_>) -> Result<(), Error> {
+    let mut buf = [0; 64];
+    // The head ends at an empty line. Nothing in it matters, so none of it is kept.
+    let mut newlines = 0;
+    while newlines < 2 {
+        let len @ 1.. = stream.read(&mut buf).await? else { return Ok(()) };
+        for byte in &buf[..len] {
+            newlines = match byte {
+                _ if newlines == 2 => break,
+                b'\n' => newlines + 1,
+                b'\r' => newlines,
+                _ => 0,
+            };
+        }
+    }
+    stream.write_all(page(net).as_bytes()).await?;
+    // Closing with some of the request unread would reset the client.
+    stream.shutdown(Shutdown::Write)?;
+    while stream.read(&mut buf).await? > 0 {}
+    Ok(())
+}
+
+fn page(net: &Net) -> heapless::String<256> {
+    let sockets = net.with(|stack, _| stack.usage().sockets);
+    let (statics, heap, stack) = (memory::statics(), memory::peak_heap(), memory::peak_stack());
+    let mut page = heapless::String::new();
+    // The text is shorter than the buffer.
+    let _ = write!(
+        page,
+        "HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n\
+         bsdnet on a Cortex-M3\nsockets: {sockets}\nstatic data: {statics}\n\
+         peak heap: {heap}\npeak call stack: {stack}\n"
+    );
+    page
+}
