@@ -1,7 +1,7 @@
 //! The board's clock, seed and console, and an executor for one task.
 
 use core::cell::Cell;
-use core::fmt::{Arguments, Write};
+
 use core::panic::PanicInfo;
 use core::pin::pin;
 use core::sync::atomic::{AtomicBool, Ordering};
@@ -48,9 +48,13 @@ fn SysTick() {
     wake();
 }
 
-/// The only interrupt that is enabled is the Ethernet controller's.
-#[exception]
-unsafe fn DefaultHandler(_irq: i16) {
+/// The table of interrupts, as far as the Ethernet controller's, which is the only one enabled.
+// SAFETY: `link.x` expects this name in this section, and nothing else defines it.
+#[unsafe(link_section = ".vector_table.interrupts")]
+#[unsafe(no_mangle)]
+static __INTERRUPTS: [extern "C" fn(); crate::lan9118::IRQ as usize + 1] = [ethernet; _];
+
+extern "C" fn ethernet() {
     crate::lan9118::mask_interrupt();
     wake();
 }
@@ -91,31 +95,31 @@ pub fn random() -> u128 {
         unread
     };
     if unread != 0 {
-        halt(format_args!("cannot read /dev/urandom"));
+        halt("cannot read /dev/urandom");
     }
     u128::from_le_bytes(bytes)
 }
 
-pub fn log(line: Arguments<'_>) {
+/// Writes a line on the console.
+pub fn log(label: &str, text: &str) {
     if let Ok(mut console) = hio::hstdout() {
-        writeln!(console, "{line}").ok();
+        for part in [label, " ", text, "\n"] { console.write_all(part.as_bytes()).ok(); }
     }
 }
 
-pub fn halt(why: Arguments<'_>) -> ! {
-    log(format_args!("halted: {why}"));
+pub fn halt(why: &str) -> ! { log("halted:", why);
     loop {
         debug::exit(debug::EXIT_FAILURE);
     }
 }
 
-/// Printing the message would link the formatting code of every panic.
+/// Printing the message would link `core::fmt`, which the firmware otherwise does without.
 #[panic_handler]
 fn panic(_: &PanicInfo<'_>) -> ! {
-    halt(format_args!("panic"))
+    halt("panic")
 }
 
 #[exception]
 unsafe fn HardFault(_: &ExceptionFrame) -> ! {
-    halt(format_args!("hard fault"))
+    halt("hard fault")
 }

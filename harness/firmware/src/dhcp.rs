@@ -83,8 +83,7 @@ fn apply(net: &Net, current: &mut Option<Config>, new: Config, origin: &str) {
             .map_or(Ok(()), |gateway| stack.add_route(default, 0, interface, Some(gateway.into())))
     });
     let [a, b, c, d] = new.addr.octets().map(usize::from);
-    match result {
-        Ok(()) => board::log(format_args!("{origin} {a}.{b}.{c}.{d}")),
-        Err(error) => board::log(format_args!("cannot use {a}.{b}.{c}.{d}: {error}")),
-    }
+    let mut addr = heapless::String::<15>::new();
+    ufmt::uwrite!(addr, "{}.{}.{}.{}", a, b, c, d).ok();
+    board::log(if result.is_ok() { origin } else { "unusable" }, &addr);
 }

@@ -8,6 +8,7 @@ use cortex_m::peripheral::NVIC;
 use embassy_net_driver::{Capabilities, Driver, HardwareAddress, LinkState, RxToken, TxToken};
 
 const BASE: usize = 0x4020_0000;
+pub const IRQ: u16 = 13;
 /// The longest frame, without its CRC.
 const MTU: usize = 1514;
 const CRC_LEN: usize = 4;
@@ -65,11 +66,9 @@ fn mac_command(command: u32) -> u32 {
 #[derive(Clone, Copy)]
 struct Irq;
 
-// SAFETY: 13 is the controller's line on this board, and the number never changes.
+// SAFETY: this is the controller's line on this board, and the number never changes.
 unsafe impl InterruptNumber for Irq {
-    fn number(self) -> u16 {
-        13
-    }
+    fn number(self) -> u16 { IRQ }
 }
 
 /// Silences the controller until the driver has emptied it.

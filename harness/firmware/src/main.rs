@@ -17,7 +17,7 @@ use alloc::boxed::Box;
 use core::net::Ipv4Addr;
 use core::pin::pin;
 
-use bsdnet_embedded::bsdnet::{Preset, Sysctls};
+use bsdnet_embedded::bsdnet::{Errno, Preset, Sysctls};
 use bsdnet_embedded::{Error, Net, TcpListener};
 use embassy_futures::select::{Either3, select3};
 
@@ -29,7 +29,8 @@ fn main() -> ! {
     let device = Lan9118::take();
     match start(&device).and_then(|net| run(net, device)) {
         Ok(never) => match never {},
-        Err(error) => board::halt(format_args!("{error}")),
+        Err(error) if error.errno() == Errno::ENOBUFS => board::halt("out of memory or sockets"),
+ Err(_) => board::halt("cannot set up the network"),
     }
 }
 

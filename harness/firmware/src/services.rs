@@ -1,7 +1,7 @@
 //! Echo on port 7, and a page on port 80.
 
 use core::convert::Infallible;
-use core::fmt::Write as _;
+
 
 use bsdnet_embedded::bsdnet::Shutdown;
 use bsdnet_embedded::{Error, Net, TcpListener, TcpStream};
@@ -71,11 +71,11 @@ fn page(net: &Net) -> heapless::String<256> {
     let (statics, heap, stack) = (memory::statics(), memory::peak_heap(), memory::peak_stack());
     let mut page = heapless::String::new();
     // The text is shorter than the buffer.
-    let _ = write!(
+    let _ = ufmt::uwrite!(
         page,
         "HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n\
-         bsdnet on a Cortex-M3\nsockets: {sockets}\nstatic data: {statics}\n\
-         peak heap: {heap}\npeak call stack: {stack}\n"
+         bsdnet on a Cortex-M3\nsockets: {}\nstatic data: {}\n\
+         peak heap: {}\npeak call stack: {}\n", sockets, statics, heap, stack
     );
     page
 }

@@ -84,8 +84,8 @@ const FAST: &[(Id, u32)] = &[
 
 const EMBEDDED: &[(Id, u32)] = &[
     (preallocate, 1),
-    (maxmbufmem, 28 * 1024),
-    (maxsockets, 12),
+    (maxmbufmem, 24 * 1024),
+    (maxsockets, 10),
     (maxsockbuf, 16 * 1024),
     (soacceptqueue, 4),
     (callwheelsize, 8),

@@ -1,0 +1,130 @@
+//! Each test has `harness/firmware/run` boot the firmware and run that same test again beside it.
+
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, Shutdown, TcpStream};
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+use std::{env, thread};
+
+use bsdnet_testkit::{have_program, have_tun, skip};
+
+const RUN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../firmware/run");
+const FINISHED: &str = "the test finished beside the firmware";
+
+fn can_boot() -> bool {
+    let libdir = ["--print", "target-libdir", "--target", "thumbv7m-none-eabi"];
+    let libdir = Command::new("rustc").args(libdir).output().unwrap().stdout;
+    if !Path::new(String::from_utf8_lossy(&libdir).trim()).is_dir() {
+        skip("Rust's thumbv7m-none-eabi target is not installed");
+        return false;
+    }
+    ["qemu-system-arm", "ip", "unshare", "ping", "curl"].into_iter().all(have_program) && have_tun()
+}
+
+fn beside_firmware(options: &[&str], body: impl FnOnce(Ipv4Addr)) {
+    if env::var_os("BSDNET_TEST_BESIDE_FIRMWARE").is_some() {
+        body(env::var("FIRMWARE").unwrap().parse().unwrap());
+        return println!("{FINISHED}");
+    }
+    if can_boot() {
+        let mut run = Command::new(RUN);
+        run.args(options).arg("--").arg(env::current_exe().unwrap());
+        run.args([thread::current().name().unwrap(), "--exact", "--nocapture", "--include-ignored"]);
+        let output = succeed(run.env("BSDNET_TEST_BESIDE_FIRMWARE", "1"));
+        print!("{output}");
+        assert!(output.contains(FINISHED));
+    }
+}
+
+fn succeed(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    assert!(output.status.success(), "{command:?}: {stdout}{stderr}");
+    stdout.into_owned()
+}
+
+fn ping(addr: &str) {
+    succeed(Command::new("ping").args(["-c", "2", "-i", "0.2", "-w", "30", addr]));
+}
+
+fn page(addr: Ipv4Addr) -> String {
+    let page = succeed(Command::new("curl").args(["-fsS", "--noproxy", "*", "-m", "60", &addr.to_string()]));
+    assert!(page.starts_with("bsdnet on a Cortex-M3\n"), "{page}");
+    page
+}
+
+fn figure(page: &str, name: &str) -> usize {
+    let value = page.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "));
+    value.unwrap().parse().unwrap()
+}
+
+fn echo(mut stream: &TcpStream, len: u32, salt: u32) {
+    let data: Vec<u8> = (0..len).map(|at| ((at ^ salt).wrapping_mul(0x9e37_79b1) >> 24) as u8).collect();
+    let mut echoed = vec![0; data.len()];
+    thread::scope(|scope| {
+        let (mut writer, data) = (stream, &data);
+        scope.spawn(move || writer.write_all(data).unwrap());
+        stream.read_exact(&mut echoed).unwrap();
+    });
+    assert!(echoed == data, "the echo differs");
+}
+
+#[test]
+fn four_connections_echo_a_megabyte_each_in_64_kib() {
+    beside_firmware(&[], |addr| {
+        assert_eq!(addr, Ipv4Addr::new(192, 0, 2, 2));
+        ping("192.0.2.2");
+        let heap = figure(&page(addr), "peak heap");
+        let streams = [(); 4].map(|()| TcpStream::connect((addr, 7)).unwrap());
+        for stream in &streams {
+            stream.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
+            stream.set_write_timeout(Some(Duration::from_secs(120))).unwrap();
+            // All four are being served before any is finished.
+            echo(stream, 1, 0);
+        }
+        thread::scope(|scope| {
+            for (salt, stream) in (1..).zip(&streams) {
+                scope.spawn(move || echo(stream, 1 << 20, salt));
+            }
+            page(addr);
+        });
+        for mut stream in streams {
+            stream.shutdown(Shutdown::Write).unwrap();
+            assert_eq!(stream.read(&mut [0]).unwrap(), 0);
+        }
+        let page = page(addr);
+        print!("{page}");
+        assert_eq!(figure(&page, "peak heap"), heap, "the heap grew");
+        assert!(figure(&page, "static data") + heap + figure(&page, "peak call stack") <= 64 * 1024);
+    });
+}
+
+#[test]
+fn dnsmasq_leases_it_an_address() {
+    if have_program("dnsmasq") {
+        beside_firmware(&["--dhcp"], |addr| {
+            assert!(matches!(addr.octets(), [192, 0, 2, 100..200]), "{addr}");
+            ping(&addr.to_string());
+            page(addr);
+        });
+    }
+}
+
+#[test]
+#[ignore = "builds a second image"]
+fn the_kernel_finds_it_by_ipv6() {
+    beside_firmware(&["--features", "inet6"], |_| {
+        ping("2001:db8::2");
+        ping("fe80::5054:ff:fe12:3456%tap0");
+    });
+}
+
+#[test]
+fn run_exits_as_its_command_does() {
+    if can_boot() {
+        let status = |args: &[&str]| Command::new(RUN).args(args).output().unwrap().status.code();
+        assert_eq!(status(&["--", "sh", "-c", "exit 42"]), Some(42));
+        assert_eq!(status(&["--feature"]), Some(2));
+    }
+}
