@@ -223,7 +223,7 @@ impl Routes {
                     || addr.is_broadcast()
                     || self.ifaddrs.iter().any(|ifa| ifa.prefix.has_broadcast(addr))
             }
-            IpAddr::V6(addr) => addr.is_multicast(),
+            IpAddr::V6(addr) => INET6 && addr.is_multicast(),
         }
     }
 
@@ -235,7 +235,8 @@ impl Routes {
         }
         let attached = |ifa: &IfAddr| (ifa.prefix, NextHop { ifp: ifa.ifp, gateway: None });
         let all = self.ifaddrs.iter().map(attached).chain(self.routes.iter().copied());
-        let learned = self.learned.iter().filter(|_| INET6).map(|rt| (rt.prefix, rt.nh));
+        let learned = if INET6 { &self.learned[..] } else { &[] };
+        let learned = learned.iter().map(|rt| (rt.prefix, rt.nh));
         let matching = all.chain(learned).filter(|(prefix, _)| prefix.contains(dst));
         matching.min_by_key(|(prefix, _)| u8::MAX - prefix.len).map(|(_, nh)| nh)
     }
@@ -265,6 +266,8 @@ impl Routes {
 fn is_link_local(addr: IpAddr) -> bool {
     match addr {
         IpAddr::V4(addr) => addr.is_link_local(),
-        IpAddr::V6(addr) => addr.is_unicast_link_local() || addr.segments()[0] & 0xff0f == 0xff02,
+        IpAddr::V6(addr) => {
+            INET6 && (addr.is_unicast_link_local() || addr.segments()[0] & 0xff0f == 0xff02)
+        }
     }
 }

@@ -227,7 +227,7 @@ counters! {
 
 impl Stats {
     pub(crate) fn ip_of(&mut self, addr: core::net::IpAddr) -> &mut IpStat {
-        if addr.is_ipv4() { &mut self.ip } else { &mut self.ip6 }
+        if crate::ip::is_v6(addr) { &mut self.ip6 } else { &mut self.ip }
     }
 }
 

@@ -1,4 +1,4 @@
-//! [bsdnet](bsdnet) on a microcontroller or in a unikernel.
+//! [bsdnet] on a microcontroller or in a unikernel.
 //!
 //! A [`Net`] runs a stack on any [`embassy_net_driver`] device, by the clock of [`embassy_time`],
 //! under any executor. It and its sockets implement the traits of [`embedded_io_async`],
@@ -27,7 +27,8 @@
 //! }
 //! ```
 //!
-//! Every wait can be cancelled, by a timeout for example, without losing data.
+//! Every wait can be cancelled, by a timeout for example, without losing data: a `read` or
+//! `write` that has not finished has moved none.
 //!
 //! # Features
 //! - `inet6` (default): IPv6.

@@ -1,9 +1,10 @@
 //! TCP sockets.
 
+use core::cell::Cell;
 use core::net::SocketAddr;
 use core::task::Poll;
 
-use bsdnet::{Errno, MsgFlags, Protocol, Ready, Shutdown, Socket, Stack, opt};
+use bsdnet::{Errno, MsgFlags, Protocol, Ready, Shutdown, Socket, Stack, TcpState, opt};
 use embedded_io_async::{ErrorType, Read, ReadReady, Write, WriteReady};
 
 use crate::net::Handle;
@@ -41,7 +42,7 @@ impl<'a> TcpListener<'a> {
             }
         };
         let (so, peer) = self.0.wait(Interest::Read, next).await?;
-        Ok((TcpStream(Handle { net: self.0.net, so }), peer))
+        Ok((TcpStream::new(Handle { net: self.0.net, so }), peer))
     }
 
     /// The stack's handle, for its address and options: see [`Net::with`].
@@ -56,9 +57,16 @@ impl<'a> TcpListener<'a> {
 /// `flush` waits until the peer has acknowledged everything. Dropping it closes it: what is queued
 /// is still sent, and then a FIN.
 #[derive(Debug)]
-pub struct TcpStream<'a>(pub(crate) Handle<'a>);
+pub struct TcpStream<'a> {
+    handle: Handle<'a>,
+    lost: Cell<Option<Errno>>,
+}
 
 impl<'a> TcpStream<'a> {
+    fn new(handle: Handle<'a>) -> Self {
+        Self { handle, lost: Cell::new(None) }
+    }
+
     /// Connects to `remote`.
     ///
     /// # Errors
@@ -71,7 +79,7 @@ impl<'a> TcpStream<'a> {
             Poll::Pending => Err(Errno::EWOULDBLOCK),
         };
         handle.wait(Interest::Write, outcome).await?;
-        Ok(Self(handle))
+        Ok(Self::new(handle))
     }
 
     /// Ends one direction, or both.
@@ -79,53 +87,65 @@ impl<'a> TcpStream<'a> {
     /// # Errors
     /// `ENOTCONN` if the connection is over.
     pub fn shutdown(&self, how: Shutdown) -> Result<(), Error> {
-        self.0.call(|stack, now, so| stack.shutdown(now, so, how))
+        self.handle.call(|stack, now, so| stack.shutdown(now, so, how))
     }
 
     /// Resets the connection, if it is not over, and discards what is queued.
     pub fn abort(&self) {
         // Once it is over, its addresses may be another connection's.
-        let _ = self.0.call(|stack, now, so| match stack.tcp_info(so)?.tcpi_state {
-            bsdnet::TcpState::Closed => Ok(()),
+        let _ = self.handle.call(|stack, now, so| match stack.tcp_info(so)?.tcpi_state {
+            TcpState::Closed => Ok(()),
             _ => stack.tcpdrop(now, stack.local_addr(so)?, stack.peer_addr(so)?),
         });
     }
 
     /// The stack's handle, for its addresses, options and `TCP_INFO`: see [`Net::with`].
     pub fn socket(&self) -> Socket {
-        self.0.so
+        self.handle.so
+    }
+
+    /// Notes the error that ends the connection, which the stack reports only once.
+    fn note(&self, errno: &Errno) {
+        if !matches!(errno, Errno::EWOULDBLOCK | Errno::EPIPE) {
+            self.lost.set(Some(*errno));
+        }
     }
 
     fn receive(&self, buf: &mut [u8]) -> impl Future<Output = Result<usize, Error>> {
-        self.0.wait(Interest::Read, |stack, now, so| match buf.is_empty() {
-            true => Ok(0),
-            false => stack.recv(now, so, buf, MsgFlags::empty()),
+        self.handle.wait(Interest::Read, |stack, now, so| {
+            if buf.is_empty() {
+                return Ok(0);
+            }
+            match stack
+                .recv(now, so, buf, MsgFlags::empty())
+                .inspect_err(|errno| self.note(errno))?
+            {
+                // A stream that was cut off must not pass for a whole one.
+                0 => self.lost.get().map_or(Ok(0), Err),
+                len => Ok(len),
+            }
         })
     }
 
     fn send(&self, data: &[u8]) -> impl Future<Output = Result<usize, Error>> {
-        self.0.wait(Interest::Write, |stack, now, so| stack.send(now, so, data, MsgFlags::empty()))
+        self.handle.wait(Interest::Write, |stack, now, so| {
+            stack.send(now, so, data, MsgFlags::empty()).inspect_err(|errno| self.note(errno))
+        })
     }
 
     fn drain(&self) -> impl Future<Output = Result<(), Error>> {
-        self.0.wait(Interest::Write, |stack, _, so| {
-            let info = stack.tcp_info(so)?;
-            // A lost connection's buffer is emptied too, so the sequence numbers have to tell.
-            match stack.take_error(so)? {
-                Some(error) => Err(error),
-                None if info.tcpi_snd_queued > 0 => Err(Errno::EWOULDBLOCK),
-                None if info.tcpi_state == bsdnet::TcpState::Closed
-                    && info.tcpi_snd_una != info.tcpi_snd_max =>
-                {
-                    Err(Errno::EPIPE)
-                }
+        self.handle.wait(Interest::Write, |stack, _, so| {
+            stack.take_error(so)?.inspect(|errno| self.note(errno));
+            match self.lost.get() {
+                Some(errno) => Err(errno),
+                None if stack.tcp_info(so)?.tcpi_snd_queued > 0 => Err(Errno::EWOULDBLOCK),
                 None => Ok(()),
             }
         })
     }
 
     fn is_ready(&self, wanted: Ready) -> Result<bool, Error> {
-        self.0.call(|stack, _, so| Ok(stack.readiness(so)?.intersects(wanted | Ready::CLOSED)))
+        self.handle.call(|stack, _, so| Ok(stack.readiness(so)?.intersects(wanted | Ready::CLOSED)))
     }
 }
 
@@ -165,7 +185,7 @@ macro_rules! impl_io {
 
         impl edge_nal::Readable for $stream {
             fn readable(&mut self) -> impl Future<Output = Result<(), Error>> {
-                self.0.readable()
+                self.handle.readable()
             }
         }
     )*};

@@ -103,11 +103,14 @@ pub fn random() -> u128 {
 /// Writes a line on the console.
 pub fn log(label: &str, text: &str) {
     if let Ok(mut console) = hio::hstdout() {
-        for part in [label, " ", text, "\n"] { console.write_all(part.as_bytes()).ok(); }
+        for part in [label, " ", text, "\n"] {
+            console.write_all(part.as_bytes()).ok();
+        }
     }
 }
 
-pub fn halt(why: &str) -> ! { log("halted:", why);
+pub fn halt(why: &str) -> ! {
+    log("halted:", why);
     loop {
         debug::exit(debug::EXIT_FAILURE);
     }

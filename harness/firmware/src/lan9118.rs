@@ -68,7 +68,9 @@ struct Irq;
 
 // SAFETY: this is the controller's line on this board, and the number never changes.
 unsafe impl InterruptNumber for Irq {
-    fn number(self) -> u16 { IRQ }
+    fn number(self) -> u16 {
+        IRQ
+    }
 }
 
 /// Silences the controller until the driver has emptied it.

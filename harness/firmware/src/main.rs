@@ -30,7 +30,7 @@ fn main() -> ! {
     match start(&device).and_then(|net| run(net, device)) {
         Ok(never) => match never {},
         Err(error) if error.errno() == Errno::ENOBUFS => board::halt("out of memory or sockets"),
- Err(_) => board::halt("cannot set up the network"),
+        Err(_) => board::halt("cannot set up the network"),
     }
 }
 

@@ -1,4 +1,4 @@
-//! The heap, and how much of it and of the call stack has been used.
+//! The heap, how much of it and of the call stack has been used, and a small `memmove`.
 
 use core::alloc::{GlobalAlloc, Layout};
 use core::sync::atomic::{AtomicUsize, Ordering};
@@ -33,6 +33,28 @@ unsafe impl GlobalAlloc for Heap {
         unsafe { self.inner.dealloc(block, layout) }
     }
 }
+
+// The compiler's own `memmove` is unrolled for every alignment, and takes 1.5 KiB. The stack uses
+// it only to close gaps in short tables, for which a loop over bytes will do.
+core::arch::global_asm!(
+    ".section .text.memmove, \"ax\"",
+    ".irp name, __aeabi_memmove, __aeabi_memmove4, __aeabi_memmove8",
+    ".global \\name",
+    ".thumb_func",
+    "\\name:",
+    ".endr",
+    "0:  cbz r2, 2f",
+    "    subs r2, #1",
+    "    cmp r0, r1",
+    "    bhi 1f",
+    "    ldrb r3, [r1], #1",
+    "    strb r3, [r0], #1",
+    "    b 0b",
+    "1:  ldrb r3, [r1, r2]",
+    "    strb r3, [r0, r2]",
+    "    b 0b",
+    "2:  bx lr",
+);
 
 /// Gives the heap all the RAM that statics leave.
 ///

@@ -2,7 +2,6 @@
 
 use core::convert::Infallible;
 
-
 use bsdnet_embedded::bsdnet::Shutdown;
 use bsdnet_embedded::{Error, Net, TcpListener, TcpStream};
 use embassy_futures::select::{Either, select, select_array};
@@ -75,7 +74,11 @@ fn page(net: &Net) -> heapless::String<256> {
         page,
         "HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n\
          bsdnet on a Cortex-M3\nsockets: {}\nstatic data: {}\n\
-         peak heap: {}\npeak call stack: {}\n", sockets, statics, heap, stack
+         peak heap: {}\npeak call stack: {}\n",
+        sockets,
+        statics,
+        heap,
+        stack
     );
     page
 }

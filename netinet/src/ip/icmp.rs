@@ -148,7 +148,7 @@ impl Net {
         // IPv6 hosts answer for their groups (RFC 4443, section 4.1). In IPv4 that made "smurfs".
         let answers = match rx.cast {
             Cast::Unicast => true,
-            Cast::Group => rx.ip.dst.is_ipv6(),
+            Cast::Group => INET6 && rx.ip.dst.is_ipv6(),
             Cast::Foreign => return self.stats.ip_of(rx.ip.dst).ips_cantforward += 1,
         };
         if !answers {

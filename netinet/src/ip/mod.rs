@@ -34,10 +34,16 @@ const IP_DF: u16 = 0x4000;
 const IP_MF: u16 = 0x2000;
 const IP_OFFMASK: u16 = 0x1fff;
 
+/// Whether `addr` is IPv6. Without the `inet6` feature none is, and the code for one is left out.
+#[inline(always)]
+pub(crate) fn is_v6(addr: IpAddr) -> bool {
+    INET6 && addr.is_ipv6()
+}
+
 /// The length of an IP header with no options, in the family of `addr`.
 #[inline]
 pub(crate) fn header_len(addr: IpAddr) -> u32 {
-    if INET6 && addr.is_ipv6() { 40 } else { 20 }
+    if is_v6(addr) { 40 } else { 20 }
 }
 
 #[inline]

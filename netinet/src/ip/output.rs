@@ -6,7 +6,7 @@ use core::net::IpAddr;
 use sys::errno::Errno;
 use sys::mbuf::Cursor;
 
-use super::header_len;
+use super::{header_len, is_v6};
 use crate::link::{Fragment, Outgoing, Transport};
 use crate::net::Net;
 use crate::route::NextHop;
@@ -31,7 +31,7 @@ impl Net {
     }
 
     pub fn default_ttl(&self, dst: IpAddr) -> u8 {
-        (if dst.is_ipv4() { self.sysctl.ttl() } else { self.sysctl.hlim() }) as u8
+        (if is_v6(dst) { self.sysctl.hlim() } else { self.sysctl.ttl() }) as u8
     }
 
     /// Sends a packet along `route`. Whatever happens, its mbufs are no longer the caller's.
@@ -51,7 +51,7 @@ impl Net {
             self.pool.m_freem(&mut m.data);
             return result;
         }
-        if m.ip.dst.is_ipv4() && !m.dont_fragment {
+        if !is_v6(m.ip.dst) && !m.dont_fragment {
             // A router may fragment it, so it needs an identifier.
             m.fragment = Some(Fragment { id: self.random.next(), offset: 0, more: false });
         }
@@ -62,7 +62,7 @@ impl Net {
     #[cold]
     fn ip_fragment(&mut self, m: &mut Outgoing, nh: NextHop) -> Result<(), Errno> {
         let ifnet = self.ifnet(nh.ifp);
-        let overhead = header_len(m.ip.dst) + if m.ip.dst.is_ipv6() { 8 } else { 0 };
+        let overhead = header_len(m.ip.dst) + if is_v6(m.ip.dst) { 8 } else { 0 };
         let size = (ifnet.mtu(m.ip.dst) - overhead) & !7;
         let transport_len = m.transport.len() as u32;
         let total = transport_len + m.data.len();

@@ -9,7 +9,7 @@ use kern::callout::Callout;
 use sys::mbuf::{Chain, Data, Purpose};
 use sys::time::Instant;
 
-use super::{IP_MAXPACKET, IpHeader, Received};
+use super::{IP_MAXPACKET, IpHeader, Received, is_v6};
 use crate::link::Fragment;
 use crate::net::{Net, Timer};
 use crate::{Checksum, INET6, Stack, Sysctls};
@@ -80,7 +80,7 @@ impl Net {
     /// Adds a fragment to its datagram, and returns the datagram if that completes it.
     fn ipq_insert(&mut self, rx: &Received<'_>, fragment: Fragment) -> Option<Ipq> {
         self.stats.ip_of(rx.ip.dst).ips_fragments += 1;
-        let (max_pieces, max_len) = match rx.ip.dst.is_ipv4() {
+        let (max_pieces, max_len) = match !is_v6(rx.ip.dst) {
             true => (self.sysctl.maxfragsperpacket(), IP_MAXPACKET - 20),
             false => (self.sysctl.ip6_maxfragsperpacket(), IP_MAXPACKET),
         };
@@ -120,7 +120,7 @@ impl Net {
     /// The position of a fragment's datagram, which is new if need be and then evicts the oldest.
     fn ipq_find(&mut self, ip: &IpHeader, id: u32) -> usize {
         let is_same = |ipq: &Ipq| {
-            let same_proto = ip.dst.is_ipv6() || ipq.ip.proto == ip.proto;
+            let same_proto = is_v6(ip.dst) || ipq.ip.proto == ip.proto;
             ipq.id == id && ipq.ip.src == ip.src && ipq.ip.dst == ip.dst && same_proto
         };
         if let Some(index) = self.ipq.queues.iter().position(is_same) {
@@ -129,7 +129,7 @@ impl Net {
         if self.ipq.queues.len() >= self.sysctl.maxfragpackets() as usize {
             self.stats.ip_of(ip.dst).ips_fragdropped += self.ipq_free(0);
         }
-        let ttl = if ip.dst.is_ipv4() { self.sysctl.fragttl() } else { IPV6_FRAGTTL };
+        let ttl = if is_v6(ip.dst) { IPV6_FRAGTTL } else { self.sysctl.fragttl() };
         let (expires, data, pieces) = (self.after(ttl * 1000), Chain::default(), ArrayVec::new());
         self.ipq.queues.push(Ipq { ip: *ip, id, expires, data, pieces, len: None });
         self.ipreass_schedule();

@@ -36,19 +36,19 @@ pub(super) fn ether_map_group(group: IpAddr) -> EtherAddr {
             let [_, b, c, d] = addr.octets();
             [0x01, 0x00, 0x5e, b & 0x7f, c, d]
         }
-        IpAddr::V4(_) => ETHER_BROADCAST,
-        IpAddr::V6(addr) => {
+        IpAddr::V6(addr) if INET6 => {
             let [.., a, b, c, d] = addr.octets();
             [0x33, 0x33, a, b, c, d]
         }
+        _ => ETHER_BROADCAST,
     }
 }
 
 pub(super) fn write_header(out: &mut Headers, m: &Outgoing, shost: EtherAddr) {
     let ether_type = match m.ip.dst {
         _ if m.is_arp => ETHERTYPE_ARP,
-        IpAddr::V4(_) => ETHERTYPE_IP,
-        IpAddr::V6(_) => ETHERTYPE_IPV6,
+        IpAddr::V6(_) if INET6 => ETHERTYPE_IPV6,
+        _ => ETHERTYPE_IP,
     };
     for field in [&m.ether_dhost[..], &shost, &ether_type.to_be_bytes()] {
         // `Headers` has room for the longest header of each layer.

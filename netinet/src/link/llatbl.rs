@@ -16,7 +16,7 @@ use super::Outgoing;
 use super::ether::EtherAddr;
 use super::in6::In6Addr;
 use crate::in_pcb::Endpoints;
-use crate::ip::{IPPROTO_TCP, IPPROTO_UDP, IcmpError, be16, be32};
+use crate::ip::{IPPROTO_TCP, IPPROTO_UDP, IcmpError, be16, be32, is_v6};
 use crate::net::{Net, Timer};
 use crate::route::NextHop;
 use crate::{INET6, Interface, Stack};
@@ -135,10 +135,10 @@ impl Net {
         }
         // Addresses that nobody has must not push out the neighbours that answer.
         let crowded = 2 * entries.iter().filter(|lle| lle.state == state).count() >= entries.len();
-        let (index, victim) = (entries.iter_mut().enumerate())
-            .min_by_key(|(_, lle)| (crowded != (lle.state == state), lle.last_use))?;
+        let rank = |lle: &LlEntry| (crowded != (lle.state == state), lle.last_use);
+        let index = (0..entries.len()).min_by_key(|&index| rank(&entries[index]))?;
         // Its held packets go when the timer that it started runs.
-        *victim = new;
+        entries[index] = new;
         self.stats.link.lle_evicted += 1;
         Some(index)
     }
@@ -165,8 +165,8 @@ impl Net {
         next: IpAddr,
         mut m: Outgoing,
     ) -> Result<(), Errno> {
-        let is_v4 = !INET6 || next.is_ipv4();
-        let limit = if is_v4 { self.sysctl.arp_maxhold() } else { self.sysctl.nd6_maxqueuelen() };
+        let limit =
+            if is_v6(next) { self.sysctl.nd6_maxqueuelen() } else { self.sysctl.arp_maxhold() };
         let has_entry = self.lla_lookup(ifp, next).is_some();
         let queue = &mut self.lltable.held;
         let is_same = |held: &Held| held.ifp == ifp && held.next == next;
@@ -206,7 +206,7 @@ impl Net {
     pub(super) fn lla_set_state(&mut self, index: usize, state: LlState) {
         let LlEntry { ifp, addr, .. } = self.lltable.entries[index];
         let expire = self.after(match state {
-            LlState::Reachable if INET6 && addr.is_ipv6() => self.ifnet(ifp).nd.reachable,
+            LlState::Reachable if is_v6(addr) => self.ifnet(ifp).nd.reachable,
             LlState::Reachable => self.sysctl.arp_max_age() * 1000,
             LlState::Stale => ND6_GCTIMER,
             LlState::Delay => DELAY_FIRST_PROBE_TIME,
@@ -230,8 +230,7 @@ impl Net {
             }
             _ => {}
         }
-        let expire =
-            self.after(if addr.is_ipv4() { ARPT_REXMIT } else { self.ifnet(ifp).nd.retrans });
+        let expire = self.after(if is_v6(addr) { self.ifnet(ifp).nd.retrans } else { ARPT_REXMIT });
         let lle = &mut self.lltable.entries[index];
         (lle.asked, lle.expire) = (lle.asked + 1, expire);
         self.link_timer_by(expire);
@@ -240,7 +239,7 @@ impl Net {
     /// Moves on an entry whose time is up, and says whether it stays.
     fn lla_timeout(&mut self, index: usize) -> bool {
         let LlEntry { ifp, addr, state, asked, used, .. } = self.lltable.entries[index];
-        let is_v6 = INET6 && addr.is_ipv6();
+        let is_v6 = is_v6(addr);
         let maxtries = if is_v6 { MAX_SOLICIT } else { self.sysctl.arp_maxtries() };
         match state {
             LlState::Reachable if is_v6 => self.lla_set_state(index, LlState::Stale),
@@ -311,7 +310,7 @@ impl Stack {
             lport: be16(ports, 0),
             fport: be16(ports, 2),
         };
-        let is_direct = next == m.ip.dst && next.is_ipv4();
+        let is_direct = next == m.ip.dst && !is_v6(next);
         let error = IcmpError::Soft(if is_direct { Errno::EHOSTDOWN } else { Errno::EHOSTUNREACH });
         match m.ip.proto {
             IPPROTO_TCP => self.tcp_ctlinput(&inc, be32(ports, 4), error),

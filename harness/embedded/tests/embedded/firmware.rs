@@ -30,7 +30,12 @@ fn beside_firmware(options: &[&str], body: impl FnOnce(Ipv4Addr)) {
     if can_boot() {
         let mut run = Command::new(RUN);
         run.args(options).arg("--").arg(env::current_exe().unwrap());
-        run.args([thread::current().name().unwrap(), "--exact", "--nocapture", "--include-ignored"]);
+        run.args([
+            thread::current().name().unwrap(),
+            "--exact",
+            "--nocapture",
+            "--include-ignored",
+        ]);
         let output = succeed(run.env("BSDNET_TEST_BESIDE_FIRMWARE", "1"));
         print!("{output}");
         assert!(output.contains(FINISHED));
@@ -39,7 +44,8 @@ fn beside_firmware(options: &[&str], body: impl FnOnce(Ipv4Addr)) {
 
 fn succeed(command: &mut Command) -> String {
     let output = command.output().unwrap();
-    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    let [stdout, stderr] =
+        [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
     assert!(output.status.success(), "{command:?}: {stdout}{stderr}");
     stdout.into_owned()
 }
@@ -49,7 +55,14 @@ fn ping(addr: &str) {
 }
 
 fn page(addr: Ipv4Addr) -> String {
-    let page = succeed(Command::new("curl").args(["-fsS", "--noproxy", "*", "-m", "60", &addr.to_string()]));
+    let page = succeed(Command::new("curl").args([
+        "-fsS",
+        "--noproxy",
+        "*",
+        "-m",
+        "60",
+        &addr.to_string(),
+    ]));
     assert!(page.starts_with("bsdnet on a Cortex-M3\n"), "{page}");
     page
 }
@@ -60,7 +73,8 @@ fn figure(page: &str, name: &str) -> usize {
 }
 
 fn echo(mut stream: &TcpStream, len: u32, salt: u32) {
-    let data: Vec<u8> = (0..len).map(|at| ((at ^ salt).wrapping_mul(0x9e37_79b1) >> 24) as u8).collect();
+    let data: Vec<u8> =
+        (0..len).map(|at| ((at ^ salt).wrapping_mul(0x9e37_79b1) >> 24) as u8).collect();
     let mut echoed = vec![0; data.len()];
     thread::scope(|scope| {
         let (mut writer, data) = (stream, &data);
@@ -96,7 +110,9 @@ fn four_connections_echo_a_megabyte_each_in_64_kib() {
         let page = page(addr);
         print!("{page}");
         assert_eq!(figure(&page, "peak heap"), heap, "the heap grew");
-        assert!(figure(&page, "static data") + heap + figure(&page, "peak call stack") <= 64 * 1024);
+        assert!(
+            figure(&page, "static data") + heap + figure(&page, "peak call stack") <= 64 * 1024
+        );
     });
 }
 

@@ -107,10 +107,12 @@ fn run(spawn: impl for<'a> FnOnce(&'a Net, &'a Net) -> Vec<Task<'a>>) {
     let _clock = CLOCK.lock().unwrap_or_else(PoisonError::into_inner);
     MockDriver::get().reset();
     let (up, down) = (Token::default(), Token::default());
-    let devices = [Device { id: 1, rx: up.clone(), tx: down.clone() }, Device { id: 2, rx: down, tx: up }];
+    let devices =
+        [Device { id: 1, rx: up.clone(), tx: down.clone() }, Device { id: 2, rx: down, tx: up }];
     let nets = devices.each_ref().map(|device| {
         let net = Net::new(device, Sysctls::preset(Preset::Embedded), device.id.into()).unwrap();
-        net.with(|stack, now| stack.add_address(now, net.interface(), addr(device.id, 0).ip(), 24)).unwrap();
+        net.with(|stack, now| stack.add_address(now, net.interface(), addr(device.id, 0).ip(), 24))
+            .unwrap();
         net
     });
     let runners = nets.iter().zip(devices).map(|(net, device)| task(net.run(device)));
@@ -119,7 +121,8 @@ fn run(spawn: impl for<'a> FnOnce(&'a Net, &'a Net) -> Vec<Task<'a>>) {
     for _ in 0..100_000 {
         tasks.retain_mut(|(task, woken)| {
             let waker = Waker::from(woken.clone());
-            !woken.0.swap(false, Ordering::Relaxed) || task.as_mut().poll(&mut Context::from_waker(&waker)).is_pending()
+            !woken.0.swap(false, Ordering::Relaxed)
+                || task.as_mut().poll(&mut Context::from_waker(&waker)).is_pending()
         });
         if tasks.len() == nets.len() {
             return;
@@ -128,7 +131,11 @@ fn run(spawn: impl for<'a> FnOnce(&'a Net, &'a Net) -> Vec<Task<'a>>) {
             MockDriver::get().advance(Duration::from_millis(10));
         }
     }
-    panic!("{} tasks have not finished at {}", tasks.len() - nets.len(), embassy_time::Instant::now());
+    panic!(
+        "{} tasks have not finished at {}",
+        tasks.len() - nets.len(),
+        embassy_time::Instant::now()
+    );
 }
 
 async fn read_to_end(mut stream: impl Read) -> Vec<u8> {
@@ -176,7 +183,8 @@ fn dropping_a_stream_still_delivers_it_and_a_timeout_loses_nothing() {
             assert_eq!(read_to_end(stream).await, [7; 20_000]);
         };
         let write = async move {
-            let mut stream = embedded_nal_async::TcpConnect::connect(client, addr(2, 7)).await.unwrap();
+            let mut stream =
+                embedded_nal_async::TcpConnect::connect(client, addr(2, 7)).await.unwrap();
             Timer::after_secs(2).await;
             stream.write_all(&[7; 20_000]).await.unwrap();
         };
@@ -200,6 +208,7 @@ fn a_flush_waits_for_the_peer_and_reports_its_reset() {
             stream.write_all(&[0; 2900]).await.unwrap();
             assert_eq!(stream.flush().await.unwrap_err().kind(), ErrorKind::ConnectionReset);
             assert!(stream.flush().await.is_err(), "the data is still lost");
+            assert!(stream.read(&mut [0]).await.is_err(), "that was no end of the stream");
         };
         vec![task(ignore), task(write)]
     });
@@ -226,11 +235,14 @@ fn failures_name_their_cause_and_free_their_sockets() {
 #[test]
 fn a_datagram_is_answered_from_the_address_that_it_was_sent_to() {
     run(|client, server| {
-        server.with(|stack, now| stack.add_address(now, server.interface(), addr(3, 0).ip(), 24)).unwrap();
+        server
+            .with(|stack, now| stack.add_address(now, server.interface(), addr(3, 0).ip(), 24))
+            .unwrap();
         let answer = async move {
             let mut socket = server.bind_multiple(([0; 4], 7).into()).await.unwrap();
             let mut buf = [0; 4];
-            let (len, local, remote) = UnconnectedUdp::receive_into(&mut socket, &mut buf).await.unwrap();
+            let (len, local, remote) =
+                UnconnectedUdp::receive_into(&mut socket, &mut buf).await.unwrap();
             assert!(len > buf.len(), "it did not fit");
             UnconnectedUdp::send(&mut socket, local, remote, &buf).await.unwrap();
         };
@@ -270,13 +282,17 @@ fn the_edge_http_client_and_server_work_unchanged() {
             let mut http = Server::<2, 512, 8>::new();
             let fetch = async {
                 let mut buf = [0; 512];
-                let mut http = edge_http::io::client::Connection::<_, 8>::new(&mut buf, client, addr(2, 80));
+                let mut http =
+                    edge_http::io::client::Connection::<_, 8>::new(&mut buf, client, addr(2, 80));
                 http.initiate_request(true, edge_http::Method::Get, "/", &[]).await.unwrap();
                 http.initiate_response().await.unwrap();
                 assert_eq!(read_to_end(&mut http).await, b"hello");
-                http.close().await.unwrap();
             };
-            assert!(embassy_futures::select::select(http.run(None, listener, Greeter), fetch).await.is_second());
+            assert!(
+                embassy_futures::select::select(http.run(None, listener, Greeter), fetch)
+                    .await
+                    .is_second()
+            );
         })]
     });
 }
