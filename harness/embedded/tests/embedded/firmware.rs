@@ -15,7 +15,8 @@ const FINISHED: &str = "the test finished beside the firmware";
 fn can_boot() -> bool {
     let libdir = ["--print", "target-libdir", "--target", "thumbv7m-none-eabi"];
     let libdir = Command::new("rustc").args(libdir).output().unwrap().stdout;
-    if !Path::new(String::from_utf8_lossy(&libdir).trim()).is_dir() {
+    let has_target = Path::new(String::from_utf8_lossy(&libdir).trim()).is_dir();
+    if !has_target && env::var_os("FIRMWARE_CARGO_FLAG").is_none() {
         skip("Rust's thumbv7m-none-eabi target is not installed");
         return false;
     }
