@@ -4,6 +4,7 @@
 //! looks in now and then, and becomes the poller when nobody has read the device since last time.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 use std::{io, mem};
@@ -25,13 +26,17 @@ fn run(shared: &Shared) {
     let me = Caller::current();
     let mut state = shared.lock();
     let mut relieved = false;
+    let attended = || shared.attended.swap(false, Ordering::Relaxed);
     while state.is_running() {
         if state.abandoned && state.has_finished_closing() {
             return state.shut_down();
         }
-        if mem::take(&mut state.turns.attended) | mem::take(&mut relieved) {
+        if attended() | mem::take(&mut relieved) {
             drop(state);
-            thread::park_timeout(LOOK_IN);
+            thread::sleep(LOOK_IN);
+            while attended() {
+                thread::sleep(LOOK_IN);
+            }
             state = shared.lock();
         } else if state.turns.poller.is_some() {
             // The poller sees to the timers, and wakes this thread when its sleep ends.

@@ -1,7 +1,7 @@
 //! What the lock guards, and the work that is owed before it is released.
 
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
 use std::{io, thread};
@@ -19,6 +19,9 @@ pub(crate) struct Shared {
     state: Mutex<State>,
     /// Ends the sleep of whoever is reading the device.
     pub(super) bell: Arc<Bell>,
+    /// A caller has read the device since the background thread last looked. It is outside the
+    /// lock so that looking never holds up that caller.
+    pub(super) attended: AtomicBool,
 }
 
 pub(crate) struct State {
@@ -109,7 +112,7 @@ impl Shared {
             #[cfg(feature = "tokio")]
             reactors: Vec::new(),
         };
-        Arc::new(Self { state: Mutex::new(state), bell })
+        Arc::new(Self { state: Mutex::new(state), bell, attended: AtomicBool::new(false) })
     }
 
     pub fn lock(&self) -> Locked<'_> {

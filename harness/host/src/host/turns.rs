@@ -10,6 +10,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::task::{Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::Duration;
@@ -35,8 +36,6 @@ pub(super) struct Turns {
     relieved: bool,
     /// Whose wait ended last, and when.
     last_wait: Option<(Key, Instant)>,
-    /// A caller has read the device since the background thread last looked.
-    pub attended: bool,
     /// The background thread, while it sleeps with no timeout.
     pub dormant: Option<Waker>,
 }
@@ -121,7 +120,7 @@ impl Shared {
             if relieved || state.turns.poller.is_some() {
                 (state, relieved) = (state.park(&me, deadline), false);
             } else {
-                state.turns.attended = true;
+                self.attended.store(true, Ordering::Relaxed);
                 (state, relieved) = state.poll(me.key, Some(socket), deadline);
             }
             match state.attempt(&mut operation) {
@@ -142,6 +141,20 @@ impl Shared {
 }
 
 impl Locked<'_> {
+    /// Reads the device without sleeping, and says whether there was anything.
+    pub fn read_device(&mut self) -> bool {
+        let now = self.now;
+        let found = self.drive(|driver| driver.receive(now));
+        self.advance();
+        self.shared.attended.store(true, Ordering::Relaxed);
+        if found && self.turns.poller.is_some() {
+            // Each packet would go on waking it, only for it to find nothing.
+            self.turns.relieved = true;
+            self.driver.bell.ring();
+        }
+        found
+    }
+
     fn park(mut self, me: &Caller, deadline: Option<Instant>) -> Self {
         let (shared, now) = (self.shared, self.now);
         self.turns.parked.insert(me.key, me.waker.clone());
@@ -223,20 +236,6 @@ fn spin_then_sleep(mut sleep: Sleep, spin: Duration, bell: &Bell) -> io::Result<
 }
 
 impl State {
-    /// Reads the device without sleeping, and says whether there was anything.
-    pub fn read_device(&mut self) -> bool {
-        let now = self.now;
-        let found = self.drive(|driver| driver.receive(now));
-        self.advance();
-        self.turns.attended = true;
-        if found && self.turns.poller.is_some() {
-            // Each packet would go on waking it, only for it to find nothing.
-            self.turns.relieved = true;
-            self.driver.bell.ring();
-        }
-        found
-    }
-
     /// Wakes the poller if it went to sleep on terms that no longer hold.
     pub(super) fn update_poller(&mut self) {
         let Some(poller) = &self.turns.poller else { return };
