@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow};
 use bsdnet_load::{Options, Service, block_on};
 
 use crate::engine::kernel::{self, Threads};
-use crate::engine::{Engine, Executor};
+use crate::engine::{Engine, Executor, Timeouts};
 
 /// A server's orders. It listens, calls [`listening`](Self::listening), and serves until
 /// [`is_over`](Self::is_over).
@@ -20,6 +20,8 @@ pub struct Duty {
     pub options: Options,
     /// The most connections at a time.
     pub clients: usize,
+    /// Left by a server that counts them.
+    pub timeouts: OnceLock<Timeouts>,
     waker: OnceLock<Waker>,
     over: OnceLock<()>,
     failure: OnceLock<String>,
@@ -27,8 +29,8 @@ pub struct Duty {
 
 impl Duty {
     pub fn new(addr: SocketAddr, options: Options, clients: usize) -> Arc<Self> {
-        let (waker, over, failure) = Default::default();
-        Arc::new(Self { addr, options, clients, waker, over, failure })
+        let (timeouts, waker, over, failure) = Default::default();
+        Arc::new(Self { addr, options, clients, timeouts, waker, over, failure })
     }
 
     /// Lets the clients start. `waker` is called once they are done.
@@ -91,14 +93,23 @@ impl Duty {
         engine: E,
         waker: Waker,
     ) -> Result<()> {
-        let mut executor = Executor::new(engine);
+        let executor = Executor::new(engine);
         let duty = self.clone();
         executor.local().serve(self.addr, self.options, move |host, socket| {
             let duty = duty.clone();
             async move { duty.report(service.serve(&host, socket).await) }
         })?;
+        self.run_tasks(executor, waker)
+    }
+
+    /// Runs an executor whose tasks are listening.
+    pub fn run_tasks<E: Engine>(&self, mut executor: Executor<E>, waker: Waker) -> Result<()> {
         self.listening(waker);
-        Ok(executor.run_until(|| self.is_over())?)
+        executor.run_until(|| self.is_over())?;
+        if let Some(timeouts) = executor.local().engine().timeouts() {
+            self.timeouts.get_or_init(|| timeouts);
+        }
+        Ok(())
     }
 
     /// Serves with the kernel's sockets. The threads are made beforehand, so that a short

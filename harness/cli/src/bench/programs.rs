@@ -52,7 +52,7 @@ pub fn tbench(run: &Run<'_>) -> Result<Sample> {
     let figure = text.lines().find_map(|line| line.strip_prefix("Throughput ")?.split(' ').next());
     let megabytes: f64 =
         figure.with_context(|| format!("tbench gave no result:\n{text}"))?.parse()?;
-    Ok(Sample { rate: megabytes * 1e6, cpu: None, latency: None })
+    Ok(Sample { rate: megabytes * 1e6, ..Sample::default() })
 }
 
 pub fn iperf3(run: &Run<'_>, reverse: bool) -> Result<Sample> {
@@ -69,7 +69,7 @@ pub fn iperf3(run: &Run<'_>, reverse: bool) -> Result<Sample> {
     // Each end's share of a second, as the two told each other.
     let load = |end_name: &str| end["cpu_utilization_percent"][end_name].as_f64();
     let percent = load("host_total").zip(load("remote_total")).map(|(near, far)| near + far);
-    Ok(Sample { rate, cpu: percent.map(|percent| percent * 1e7 / rate), latency: None })
+    Ok(Sample { rate, cpu: percent.map(|percent| percent * 1e7 / rate), ..Sample::default() })
 }
 
 /// The kernel's side of the comparison is iperf3's own server.

@@ -62,6 +62,26 @@ impl Measured {
         median(pairs.map(|(ours, theirs)| ours.rate / theirs.rate))
     }
 
+    /// The sum over all of a stack's runs.
+    fn total(&self, stack: usize, count: impl Fn(&Sample) -> Option<u64>) -> Option<u64> {
+        self.samples[stack].iter().map(count).sum()
+    }
+
+    fn timeouts(&self, stack: usize) -> [Option<u64>; 3] {
+        [0, 1, 2].map(|timer| self.total(stack, |sample| Some(sample.timeouts?[timer])))
+    }
+
+    /// Says which of the first stack's timers expired, if any did: each may have been a stall.
+    fn note(&self) -> Option<String> {
+        let [delack, persist, rexmt] = self.timeouts(0).map(Option::unwrap_or_default);
+        let oversized = self.total(0, |sample| sample.oversized).filter(|&count| count > 0);
+        let cause =
+            oversized.map(|count| format!("; {count} messages exceeded the receive buffer"));
+        let timers = format!("{delack} delayed-ACK, {persist} persist, {rexmt} retransmission");
+        (delack + persist + rexmt > 0)
+            .then(|| format!("timeouts in {}: {timers}{}", self.row, cause.unwrap_or_default()))
+    }
+
     fn goal_met(&self) -> Option<bool> {
         self.row.goal.map(|(_, goal)| self.ratio(1).is_some_and(|ratio| ratio >= goal))
     }
@@ -95,6 +115,7 @@ impl Measured {
     fn to_json(&self) -> Value {
         let Row { name, clients, path, conditions, options, .. } = &*self.row;
         let stack = |(index, stack): (usize, &Contender)| {
+            let [delack, persist, rexmt] = self.timeouts(index);
             json!({
                 "stack": stack.to_string(),
                 "rate": self.rate(index),
@@ -103,6 +124,10 @@ impl Measured {
                 "cpu_ns": self.cpu(index),
                 "p50_us": self.latency(index, 0),
                 "p99_us": self.latency(index, 1),
+                "tcps_delack": delack,
+                "tcps_persisttimeo": persist,
+                "tcps_rexmttimeo": rexmt,
+                "oversized": self.total(index, |sample| sample.oversized),
             })
         };
         let goal = |(name, ratio)| json!({ "name": name, "ratio": ratio, "met": self.goal_met() });
@@ -305,6 +330,10 @@ impl Display for Report<'_> {
         }
         if !self.rows.is_empty() {
             self.table(f)?;
+            self.rows
+                .iter()
+                .filter_map(Measured::note)
+                .try_for_each(|note| writeln!(f, "{note}"))?;
         }
         self.conditions().iter().try_for_each(|line| writeln!(f, "{line}"))?;
         self.left_out.iter().try_for_each(|reason| writeln!(f, "left out: {reason}"))

@@ -24,7 +24,7 @@ use super::{idle, tun};
 use crate::attach::{Attachment, BUSY_POLL, new_stack};
 use crate::cpu;
 use crate::engine::kernel::{OneThread, Threads};
-use crate::engine::{Attached, Bsdnet, Engine, Executor, Loopback, Pair};
+use crate::engine::{Attached, Bsdnet, Engine, Executor, Loopback, Pair, Timeouts};
 use crate::watch::Watch;
 
 /// How long a run may go over its time before it is taken to be stuck.
@@ -48,7 +48,7 @@ pub struct Setup {
 }
 
 /// What one run measured.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Sample {
     /// Bytes or operations a second.
     pub rate: f64,
@@ -56,6 +56,9 @@ pub struct Sample {
     pub cpu: Option<f64>,
     /// The median and the 99th percentile of an exchange.
     pub latency: Option<[Duration; 2]>,
+    pub timeouts: Option<Timeouts>,
+    /// tbench's messages that were larger than bsdnet's receive buffer, if that cannot grow.
+    pub oversized: Option<u64>,
 }
 
 /// A run that is under way.
@@ -208,7 +211,8 @@ impl Run<'_> {
             let (workload, host) = (workload.clone(), host.clone());
             async move { workload.run(&host, client).await }
         });
-        self.time(|| executor.join(jobs))
+        let sample = self.time(|| executor.join(jobs))?;
+        Ok(Sample { timeouts: host.engine().timeouts(), ..sample })
     }
 
     /// The kernel's clients, each on a thread that blocks.
@@ -229,14 +233,23 @@ impl Run<'_> {
         })
     }
 
+    fn oversized(&self, tallies: &[Tally]) -> Option<u64> {
+        let Job::Ours(Workload::Tbench(load)) = &self.row.job else { return None };
+        let value = |name| self.setup.sysctls.get(name).ok()?.value().parse::<u32>().ok();
+        let fixed = value("net.inet.tcp.recvbuf_auto")? == 0 && self.contender == Contender::Bsdnet;
+        let buffer = value("net.inet.tcp.recvspace").filter(|_| fixed)?;
+        let ops =
+            tallies.iter().flat_map(|tally| load.ops().iter().cycle().take(tally.gross.0 as usize));
+        Some(ops.filter(|op| op.request.max(op.reply) > buffer).count() as u64)
+    }
+
     fn time(&self, clients: impl FnOnce() -> io::Result<Vec<io::Result<Tally>>>) -> Result<Sample> {
         let (start, cpu) = (Instant::now(), cpu::Times::own());
         let tallies = clients()?;
         let (wall, cpu) = (start.elapsed(), (cpu::Times::own() - cpu).total());
         let mut total = Tally::default();
-        for tally in tallies {
-            total.merge(&tally?);
-        }
+        let tallies = tallies.into_iter().collect::<io::Result<Vec<_>>>()?;
+        tallies.iter().for_each(|tally| total.merge(tally));
         if self.row.clients > FEW_CLIENTS {
             total.elapsed = wall;
         }
@@ -246,6 +259,8 @@ impl Run<'_> {
         };
         Ok(Sample {
             rate,
+            timeouts: None,
+            oversized: self.oversized(&tallies),
             cpu: (work > 0).then(|| cpu.as_nanos() as f64 / work as f64),
             latency: (self.row.unit != Unit::Megabits)
                 .then(|| [0.5, 0.99].map(|q| total.latency(q))),

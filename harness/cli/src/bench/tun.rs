@@ -65,11 +65,12 @@ fn contest(
         cpu::pin(run.cpu(1))?;
         server()
     };
-    duty.perform(pinned_server, || match run.row.job {
+    let sample = duty.perform(pinned_server, || match run.row.job {
         Job::Ours(_) => run.thread_clients(duty.addr),
         Job::RealTbench => programs::tbench(run),
         Job::Iperf3 { reverse } => programs::iperf3(run, reverse),
-    })
+    })?;
+    Ok(Sample { timeouts: duty.timeouts.get().copied(), ..sample })
 }
 
 /// `None` stands for iperf3's server.
@@ -145,10 +146,9 @@ fn serve_userland(
             duty.serve_tasks(service, bare(driver), waker)
         }
         (Contender::Bsdnet | Contender::Crowded, None) => {
-            let (mut executor, reporter) = (Executor::new(bare(driver)), duty.clone());
+            let (executor, reporter) = (Executor::new(bare(driver)), duty.clone());
             iperf3::start(&executor.local(), duty.addr, move |outcome| reporter.report(outcome))?;
-            duty.listening(waker);
-            Ok(executor.run_until(|| duty.is_over())?)
+            duty.run_tasks(executor, waker)
         }
         (other, _) => bail!("{other} cannot serve this"),
     }

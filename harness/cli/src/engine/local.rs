@@ -23,12 +23,17 @@ use super::{Engine, Interest};
 /// Calls that a task may make without waiting, before the others and the device get a turn.
 const BUDGET: u32 = 64;
 
+/// Bytes that it may write likewise. They then leave while they are still in the cache, as the
+/// kernel's do, instead of after megabytes more have filled the send buffer.
+const WRITE_BUDGET: usize = 64 * 1024;
+
 type Task = Pin<Box<dyn Future<Output = ()>>>;
 
 #[derive(Default)]
 struct Scheduler {
     current: usize,
     budget: u32,
+    written: usize,
     ready: Vec<usize>,
     /// By socket and then by [`Interest`].
     waiters: Vec<[Option<usize>; 2]>,
@@ -72,7 +77,7 @@ impl<E: Engine> Executor<E> {
             for id in batch.drain(..) {
                 {
                     let scheduler = &mut self.local.0.borrow_mut().scheduler;
-                    (scheduler.current, scheduler.budget) = (id, BUDGET);
+                    (scheduler.current, scheduler.budget, scheduler.written) = (id, BUDGET, 0);
                 }
                 if self.tasks[id].as_mut().poll(&mut context).is_ready() {
                     drop(self.tasks.remove(id));
@@ -227,15 +232,26 @@ impl<E: Engine> Socket<E> {
     pub fn call<T>(
         &self,
         interest: Interest,
+        call: impl FnMut(&mut E, E::Handle) -> Poll<T>,
+    ) -> impl Future<Output = T> {
+        self.call_writing(0, interest, call)
+    }
+
+    #[inline]
+    fn call_writing<T>(
+        &self,
+        bytes: usize,
+        interest: Interest,
         mut call: impl FnMut(&mut E, E::Handle) -> Poll<T>,
     ) -> impl Future<Output = T> {
         poll_fn(move |_| {
             let Shared { engine, scheduler } = &mut *self.local.0.borrow_mut();
-            if scheduler.budget == 0 {
+            if scheduler.budget == 0 || bytes > 0 && scheduler.written >= WRITE_BUDGET {
                 scheduler.ready.push(scheduler.current);
                 return Poll::Pending;
             }
             scheduler.budget -= 1;
+            scheduler.written += bytes;
             let outcome = call(engine, self.handle);
             if outcome.is_pending() {
                 let key = E::key(self.handle);
@@ -257,7 +273,9 @@ impl<E: Engine> Socket<E> {
     #[inline]
     pub fn send(&self, data: &[u8]) -> impl Future<Output = io::Result<()>> {
         let mut uio = Uio::new(data);
-        self.call(Interest::Write, move |engine, handle| engine.send(handle, &mut uio))
+        self.call_writing(data.len(), Interest::Write, move |engine, handle| {
+            engine.send(handle, &mut uio)
+        })
     }
 }
 

@@ -19,6 +19,10 @@ pub use local::{Executor, Local, Socket};
 pub use stack::Bsdnet;
 pub use wire::{Attached, Loopback, Pair, Wire};
 
+/// The most that a link in memory carries one way in a turn: more than a bulk write, and little
+/// enough to be in the cache when it is read.
+const MEMORY_BATCH: usize = 160 * 1024;
+
 /// What a pending call waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Interest {
@@ -27,6 +31,9 @@ pub enum Interest {
     /// Sending and connecting.
     Write,
 }
+
+/// Expiries of the delayed-ACK, persist and retransmission timers.
+pub type Timeouts = [u64; 3];
 
 /// A TCP with calls that never block. After one returns `Pending`, a later
 /// [`turn`](Self::turn) names its socket.
@@ -69,6 +76,11 @@ pub trait Engine: 'static {
     fn shutdown(&mut self, handle: Self::Handle) -> io::Result<()>;
 
     fn close(&mut self, handle: Self::Handle);
+
+    /// How often TCP's timers have expired, if it counts that.
+    fn timeouts(&mut self) -> Option<Timeouts> {
+        None
+    }
 }
 
 /// The shorter of two timeouts, where `None` is for ever.

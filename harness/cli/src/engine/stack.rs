@@ -10,7 +10,7 @@ use bsdnet::{Errno, Family, Instant, MsgFlags, Protocol, Ready, Shutdown, Socket
 use bsdnet_load::{Options, io_error};
 
 use super::wire::{Side, Wire};
-use super::{Engine, Interest};
+use super::{Engine, Interest, Timeouts};
 
 /// A socket and the stack that it is in.
 type Handle = (Side, Socket);
@@ -138,6 +138,16 @@ impl<W: Wire> Engine for Bsdnet<W> {
 
     fn shutdown(&mut self, (side, so): Handle) -> io::Result<()> {
         self.wire.stack(side).shutdown(self.now, so, Shutdown::Write).map_err(io_error)
+    }
+
+    fn timeouts(&mut self) -> Option<Timeouts> {
+        let mut total = Timeouts::default();
+        for &side in &[Side::Server, Side::Client][..=W::CLIENT as usize] {
+            let tcp = &self.wire.stack(side).stats().tcp;
+            let counts = [tcp.tcps_delack, tcp.tcps_persisttimeo, tcp.tcps_rexmttimeo];
+            total.iter_mut().zip(counts).for_each(|(total, count)| *total += count);
+        }
+        Some(total)
     }
 
     fn close(&mut self, (side, so): Handle) {

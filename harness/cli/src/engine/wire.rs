@@ -10,7 +10,7 @@ use bsdnet_host::{Clock, Driver, Traffic};
 use bsdnet_load::io_error;
 use bsdnet_netns::{KERNEL_V4, PREFIX_V4, STACK_V4};
 
-use super::sooner;
+use super::{MEMORY_BATCH, sooner};
 use crate::watch::Watch;
 
 /// Which stack, where there are two.
@@ -174,7 +174,11 @@ impl End {
         if !self.stack.has_output(self.interface) {
             return;
         }
-        while let Some(packet) = self.stack.transmit(now, self.interface) {
+        let mut carried = 0;
+        while carried < MEMORY_BATCH
+            && let Some(packet) = self.stack.transmit(now, self.interface)
+        {
+            carried += packet.len();
             watch.capture(now, Traffic::Sent(&packet));
             let Ok(()) = to.stack.input_with(now, to.interface, packet.len(), |buf| {
                 Ok::<_, Infallible>((0..packet.copy_to(buf), Checksum::Unverified))

@@ -82,6 +82,17 @@ fn a_missed_goal_fails_the_command() {
 }
 
 #[test]
+fn the_stall_of_2001_is_one_delayed_ack_for_each_oversized_message() {
+    let line = "bench tbench --path loopback --clients 1 --stacks bsdnet --preset freebsd-4.2";
+    let report = stdout(bsdnet(line).args(["--runs=1", "--seconds=1", "--json"]));
+    let ours = &serde_json::from_str::<Value>(&report).unwrap()["rows"][0]["stacks"][0];
+    let [delack, oversized] = ["tcps_delack", "oversized"].map(|name| ours[name].as_u64().unwrap());
+    // Nagle's rule adds a few, as can a process that is kept waiting for the CPU.
+    assert!(oversized > 0 && (oversized..=oversized + 3).contains(&delack), "{ours}");
+    assert_eq!(ours["tcps_persisttimeo"], 0);
+}
+
+#[test]
 fn the_stall_of_2001_is_explained_and_captured() {
     let pcap = scratch("bench.pcapng");
     let line = "bench tbench --runs 1 --path loopback --clients 1 --stacks bsdnet --explain";

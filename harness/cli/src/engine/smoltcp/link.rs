@@ -11,9 +11,9 @@ use smoltcp::phy::{self, Checksum, DeviceCapabilities, Medium, PacketMeta};
 use smoltcp::time::Instant;
 
 use super::{CLIENT, Host, SERVER};
-use crate::engine::ppoll;
+use crate::engine::{MEMORY_BATCH, ppoll};
 
-/// The most that is moved before the program gets a turn, so that it is still in the cache.
+/// The most that is read before the program gets a turn, so that it is still in the cache.
 const BATCH_BYTES: usize = 60 * 1024;
 
 pub trait Link: 'static {
@@ -114,7 +114,7 @@ impl phy::Device for End<'_> {
 
 impl Link for Memory {
     fn exchange(&mut self, hosts: &mut [Host], now: Instant) -> io::Result<bool> {
-        let (mut moved, limit) = (false, BATCH_BYTES.div_ceil(self.mtu));
+        let (mut moved, limit) = (false, MEMORY_BATCH.div_ceil(self.mtu));
         for (from, to) in [(CLIENT, SERVER), (SERVER, CLIENT)] {
             hosts[from].output(now, &mut self.end(from), limit);
             while self.queues[to].taken < self.queues[to].packets.len() {
