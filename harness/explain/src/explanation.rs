@@ -145,7 +145,7 @@ impl Explanation {
             "longest_seconds": stall.longest.as_secs_f64(),
             "story": self.story(stall),
             "rules": rules.collect::<Vec<_>>(),
-            "cure": story::cure(stall.kind()),
+            "cure": self.cure(stall),
         })
     }
 
@@ -166,6 +166,10 @@ impl Explanation {
 
     pub(crate) fn story(&self, stall: &Stall) -> String {
         story::tell(stall.kind(), &self.group(stall).typical)
+    }
+
+    pub(crate) fn cure(&self, stall: &Stall) -> String {
+        story::cure(stall.kind(), &self.group(stall).typical)
     }
 
     /// `212 stalls of 100 ms, 96% of the run`.
@@ -236,7 +240,7 @@ impl fmt::Display for Explanation {
                 let text = format!("{}{source}, in {}", rule.name, rule.function);
                 paragraph("  Rule: ", "        ", &text)?;
             }
-            paragraph("  Cure: ", "        ", &story::cure(kind))?;
+            paragraph("  Cure: ", "        ", &self.cure(stall))?;
         }
         for role in Role::BOTH {
             let shares = self.shares(role).into_iter().filter(|(_, share)| *share >= 0.005);

@@ -210,7 +210,7 @@ pub(crate) fn rules(kind: Kind) -> Vec<Rule> {
 
 const DELAYED_ACK: Rule = Rule::new("delayed ACK", 9293, "3.8.6.3", "delay_ack");
 
-pub(crate) fn cure(kind: Kind) -> String {
+pub(crate) fn cure(kind: Kind, wait: &Wait) -> String {
     let (sender, receiver) = (kind.sender, kind.sender.other());
     let cure = match kind.cause {
         Cause::Nagle => {
@@ -254,7 +254,9 @@ pub(crate) fn cure(kind: Kind) -> String {
         Cause::SlowApplication => format!("No TCP setting helps: look at the {sender}'s program."),
         Cause::DelayedAck => format!("Raise the {sender}'s SO_SNDBUF, or set TCP_NODELAY there."),
     };
-    if kind.ending == Ending::DelayedAckTimer && kind.cause != Cause::SleepingReader {
+    // A receiver that was not traced is another stack, which has no such switch.
+    let ours = wait.receiver.is_some();
+    if ours && kind.ending == Ending::DelayedAckTimer && kind.cause != Cause::SleepingReader {
         format!("{cure} On the {receiver}, net.inet.tcp.ack_before_sleep=1 sends the ACK early.")
     } else {
         cure

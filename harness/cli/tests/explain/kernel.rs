@@ -122,5 +122,6 @@ fn serve_tells_a_split_reply_from_a_whole_one() {
         causes.dedup();
         assert_eq!(causes, expected, "{text}");
         assert_eq!(text.contains("TCP_NODELAY"), path == "split", "{text}");
+        assert!(!text.contains("ack_before_sleep"), "Linux has no such switch: {text}");
     }
 }

@@ -74,7 +74,7 @@ fn verdict(run: &Explanation) -> Markup {
                         }
                     }
                     dt { "Cure" }
-                    dd { (story::cure(stall.kind())) }
+                    dd { (run.cure(stall)) }
                 }
             }
         }
