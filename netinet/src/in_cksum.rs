@@ -19,7 +19,8 @@ impl Cksum {
     pub fn in_pseudo(src: IpAddr, dst: IpAddr, proto: u8, len: u32) -> Self {
         let address = |addr| match addr {
             IpAddr::V4(addr) => u64::from(u32::from_ne_bytes(addr.octets())),
-            IpAddr::V6(addr) => sum_words(&addr.octets()),
+            IpAddr::V6(addr) if crate::INET6 => sum_words(&addr.octets()),
+            IpAddr::V6(_) => 0,
         };
         let rest = u64::from(len.to_be()) + u64::from(u16::from(proto).to_be());
         Self { sum: address(src) + address(dst) + rest, odd: false }

@@ -32,7 +32,8 @@ impl Key {
         for addr in [inc.laddr, inc.faddr] {
             match addr {
                 IpAddr::V4(addr) => hasher.write_u32(addr.to_bits()),
-                IpAddr::V6(addr) => hasher.write(&addr.octets()),
+                IpAddr::V6(addr) if crate::INET6 => hasher.write(&addr.octets()),
+                IpAddr::V6(_) => {}
             }
         }
         hasher.write_u32(u32::from(inc.lport) << 16 | u32::from(inc.fport));

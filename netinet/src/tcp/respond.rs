@@ -8,6 +8,7 @@ use super::Tcp;
 use super::header::{Seg, TcpHdr, Th};
 use super::options::{TcpOpt, Timestamp};
 use super::seq::Seq;
+use super::var::Tf;
 use crate::in_pcb::{Endpoints, IpOptions};
 use crate::ip::{IPPROTO_TCP, Reply};
 use crate::net::Net;
@@ -107,17 +108,16 @@ impl Tcp<'_> {
     pub(super) fn tcp_respond_ack(&mut self, seq: Seq, reason: SendReason) {
         let window = self.receiver_sws();
         let tp = &mut *self.tp;
-        let th = TcpHdr {
-            seq,
-            ack: tp.rcv_nxt,
-            flags: Th::ACK,
-            win: (window >> tp.rcv_scale) as u16,
-            urp: 0,
-        };
+        // In a simultaneous open the peer applies our scale before we do.
+        let is_scaled = tp.t_flags.contains(Tf::REQ_SCALE | Tf::RCVD_SCALE);
+        let scale = if is_scaled { tp.request_r_scale } else { 0 };
+        let window = window.next_multiple_of(1 << scale);
+        let th =
+            TcpHdr { seq, ack: tp.rcv_nxt, flags: Th::ACK, win: (window >> scale) as u16, urp: 0 };
         (tp.last_ack_sent, tp.rcv_adv) = (tp.rcv_nxt, tp.rcv_adv.max(tp.rcv_nxt + window));
         let mut to = TcpOpt { ts: self.options(th.flags).ts, ..TcpOpt::default() };
         self.net.tcp_respond(&self.inp.inc, self.inp.options, th, &mut to, reason);
-        self.trace(TraceKind::Sent(th.describe(&to, 0, self.tp.rcv_scale), reason));
+        self.trace(TraceKind::Sent(th.describe(&to, 0, scale), reason));
     }
 
     pub(super) fn tcp_send_challenge_ack(&mut self) {

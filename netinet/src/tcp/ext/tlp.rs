@@ -48,7 +48,10 @@ impl Tcp<'_> {
             self.tp.t_rtttime = None;
             self.tcp_output();
         }
-        self.tcp_start_rexmt();
+        // A closed window may have made that output start the persist timer instead.
+        if self.tp.t_timers.is_active(TcpTimer::Rexmt) {
+            self.tcp_start_rexmt();
+        }
     }
 
     /// Takes every hole for lost, and starts to repair them.

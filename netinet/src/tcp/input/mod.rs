@@ -36,7 +36,13 @@ pub(super) type Step = ControlFlow<Exit>;
 impl Tcp<'_> {
     /// Processes a segment for a connection that is past `LISTEN` and not in `TIME_WAIT`.
     pub(super) fn tcp_do_segment(&mut self, seg: &mut Seg<'_>) {
-        match self.tcp_segment_steps(seg) {
+        let ack_was_due = self.tp.is(Tf::ACKNOW);
+        let exit = self.tcp_segment_steps(seg);
+        if matches!(exit, Break(Exit::Drop(_) | Exit::DropWithReset(_))) && !ack_was_due {
+            // A segment that is refused leaves no debt, whatever its ECN bits asked for.
+            self.tp.t_flags -= Tf::ACKNOW;
+        }
+        match exit {
             Continue(()) => {
                 if seg.needoutput || self.tp.is(Tf::ACKNOW) {
                     self.tcp_output();
