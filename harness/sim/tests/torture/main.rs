@@ -1,0 +1,88 @@
+//! The seeded campaign: random programs, on random stacks, over a hostile link.
+//!
+//! `BSDNET_SEEDS=from..to` chooses the seeds, and `BSDNET_SEEDS=n` replays one. A seed that fails,
+//! or is replayed, leaves its plan, traces and captures in Cargo's `target/tmp`.
+
+mod dice;
+mod program;
+mod run;
+mod sysctls;
+mod watch;
+mod weather;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::panic::catch_unwind;
+use std::path::Path;
+
+use run::{Plan, Tally};
+
+const DEFAULT_SEEDS: Range<u64> = 0..500;
+/// The campaign stops after this many failures.
+const MAX_FAILURES: usize = 10;
+
+/// What a campaign of the default length must have met, or it has stopped testing much.
+const MUST_OCCUR: &[&str] = &[
+    "complete",
+    "excused: abort",
+    "excused: gave up",
+    "tcps_ecn_rcwnd",
+    "tcps_keepprobe",
+    "tcps_lro_merged",
+    "tcps_mturesent",
+    "tcps_pawsdrop",
+    "tcps_persisttimeo",
+    "tcps_rcvbadsum",
+    "tcps_rcvmemdrop",
+    "tcps_rcvreassfull",
+    "tcps_rexmttimeo",
+    "tcps_sack_rexmits",
+    "tcps_sc_recvcookie",
+    "tcps_sndparked",
+    "tcps_tlpresends",
+];
+
+fn seeds() -> Range<u64> {
+    let Ok(text) = std::env::var("BSDNET_SEEDS") else { return DEFAULT_SEEDS };
+    let number = |text: &str| text.trim().parse().expect("BSDNET_SEEDS is `from..to`, or one seed");
+    let seeds = match text.split_once("..") {
+        Some((from, to)) => number(from)..number(to),
+        None => number(&text)..number(&text) + 1,
+    };
+    assert!(!seeds.is_empty(), "BSDNET_SEEDS={text} names no seed");
+    seeds
+}
+
+fn attempt(seed: u64, records: Option<&Path>) -> Result<Tally, String> {
+    catch_unwind(|| Plan::draw(seed).run(records)).unwrap_or_else(|_| Err("panicked".into()))
+}
+
+#[test]
+fn no_byte_is_lost_and_nothing_hangs() {
+    let seeds = seeds();
+    let count = seeds.end - seeds.start;
+    let (mut total, mut failures) = (BTreeMap::<_, u64>::new(), Vec::new());
+    for seed in seeds {
+        let outcome = attempt(seed, None);
+        if outcome.is_err() || count == 1 {
+            let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("torture-{seed}"));
+            assert_eq!(attempt(seed, Some(&folder)), outcome, "seed {seed} ran differently twice");
+            println!("seed {seed}: plan, traces and captures are in {}", folder.display());
+        }
+        match outcome {
+            Ok(tally) => tally.into_iter().for_each(|(name, n)| *total.entry(name).or_default() += n),
+            Err(why) => failures.push(format!(
+                "seed {seed}: {why}\n  BSDNET_SEEDS={seed} cargo test -p bsdnet-sim --test torture"
+            )),
+        }
+        if failures.len() == MAX_FAILURES {
+            break;
+        }
+    }
+    assert!(failures.is_empty(), "\n{}", failures.join("\n"));
+    println!("{count} seeds passed: {total:#?}");
+    if count >= DEFAULT_SEEDS.end {
+        let missing: Vec<_> = MUST_OCCUR.iter().filter(|&name| !total.contains_key(name)).collect();
+        assert!(missing.is_empty(), "no seed led to {missing:?}");
+    }
+}

@@ -1,0 +1,237 @@
+//! One seed: what it draws, the run, and the verdict.
+
+use std::cell::Cell;
+use std::fs::{self, File};
+use std::io::{BufWriter, Write};
+use std::net::{IpAddr, SocketAddr};
+use std::path::Path;
+use std::rc::Rc;
+use std::time::Duration;
+
+use bsdnet::{Family, Instant, Protocol, Stats, Sysctls, Usage};
+use bsdnet_explain::{Capture, Framing};
+use bsdnet_sim::{Host, Sim, Socket};
+
+use crate::dice::Dice;
+use crate::program::{Ending, MAX_STREAM, Program, Stream};
+use crate::sysctls::{self, number};
+use crate::watch::Watch;
+use crate::weather::{Climate, Weather};
+
+/// A program that is not done after this long never will be.
+const FOR_EVER: Duration = Duration::from_secs(12 * 3600);
+
+/// How often each outcome, and each event that TCP counts, occurred.
+pub type Tally = Vec<(&'static str, u64)>;
+
+#[derive(Debug)]
+pub struct Plan {
+    seed: u64,
+    /// The timeouts are long and the storm is short, so no connection may time out.
+    patient: bool,
+    start: Instant,
+    inet6: bool,
+    /// Both programs run on the first host.
+    loopback: bool,
+    sysctls: [Sysctls; 2],
+    isn: [Option<u32>; 2],
+    ts_offset: [Option<u32>; 2],
+    weather: Weather,
+    pairs: Vec<Rc<Pair>>,
+}
+
+/// A connection. Index 0 is the client and what it writes; 1 is the server.
+#[derive(Debug)]
+struct Pair {
+    port: u16,
+    delay: Duration,
+    simultaneous_open: bool,
+    programs: [Program; 2],
+    streams: [Stream; 2],
+    opened: [Cell<bool>; 2],
+    finished: [Cell<bool>; 2],
+}
+
+impl Plan {
+    pub fn draw(seed: u64) -> Self {
+        let dice = &mut Dice::new(seed);
+        let (patient, inet6, loopback) = (dice.percent(70), dice.percent(30), dice.percent(5));
+        let mut sysctls = [(); 2].map(|()| sysctls::draw(dice, patient));
+        if loopback {
+            sysctls[1] = sysctls[0].clone();
+        }
+        let climate = Climate {
+            brief: patient,
+            least_mtu: if inet6 { 1280 } else { 296 },
+            fragments: sysctls.iter().any(|s| number(s, "net.inet.tcp.path_mtu_discovery") == 0),
+        };
+        let ticks = if dice.percent(50) { dice.near_wrap(20_000) } else { 0 };
+        let count = dice.pick(&[1, 1, 1, 2, 3]);
+        Self {
+            seed,
+            patient,
+            start: Instant::from_millis(ticks.into()),
+            inet6,
+            loopback,
+            isn: [(); 2].map(|()| dice.percent(50).then(|| dice.near_wrap(50_000))),
+            ts_offset: [(); 2]
+                .map(|()| dice.percent(50).then(|| dice.near_wrap(20_000).wrapping_sub(ticks))),
+            weather: Weather::draw(dice, &climate),
+            pairs: (0..count).map(|n| Rc::new(Pair::draw(dice, 100 + n, &sysctls, loopback))).collect(),
+            sysctls,
+        }
+    }
+
+    /// Runs it, leaving records in the folder `records`.
+    pub fn run(&self, records: Option<&Path>) -> Result<Tally, String> {
+        let mut sim = Sim::starting_at(self.seed, self.start);
+        let hosts = [0, 1].map(|n| sim.add_host(["a", "b"][n], self.sysctls[n].clone()));
+        for (n, host) in hosts.iter().enumerate() {
+            host.with_stack(|stack, _| {
+                stack.force_isn(self.isn[n]);
+                stack.force_ts_offset(self.ts_offset[n]);
+            });
+        }
+        if let Some(folder) = records {
+            self.record(&hosts, folder).unwrap();
+        }
+        let first = self.weather.spells[0];
+        let link = sim.add_link(&hosts[0], &hosts[1], first.link).unwrap();
+        let mut watch = Watch::default();
+        watch.set_mtu(first.mtu);
+        watch.knows_scale = !self.either_has("net.inet.tcp.rexmit_drop_options");
+        let watch = watch.start(&mut sim, &hosts, &link);
+        let watcher = watch.clone();
+        let on_mtu = move |mtu| watcher.borrow_mut().set_mtu(mtu);
+        hosts[0].spawn(self.weather.clone().blow(hosts[0].clone(), link, on_mtu));
+
+        let ends = [&hosts[0], &hosts[usize::from(!self.loopback)]];
+        let addrs = ends.map(|host| if self.inet6 { host.addr6() } else { host.addr() });
+        for (pair, side) in self.pairs.iter().flat_map(|pair| [(pair, 1), (pair, 0)]) {
+            let (pair, host) = (pair.clone(), ends[side].clone());
+            ends[side].spawn(async move { host.timeout(FOR_EVER, pair.play(&host, side, addrs)).await });
+        }
+        sim.run_for(2 * FOR_EVER).map_err(|error| error.to_string())?;
+
+        let (stats, watch) = (hosts.each_ref().map(Host::stats), watch.borrow());
+        let mut tally = vec![("steps", watch.steps)];
+        for pair in &self.pairs {
+            tally.push((self.judge(pair, &stats, &watch)?, 1));
+        }
+        hosts.iter().try_for_each(check_drained)?;
+        let counters = stats.iter().flat_map(|stats| stats.tcp.iter());
+        tally.extend(counters.filter(|counter| counter.1 > 0).map(|(name, count, _)| (name, count)));
+        Ok(tally)
+    }
+
+    fn either_has(&self, sysctl: &str) -> bool {
+        self.sysctls.iter().any(|sysctls| number(sysctls, sysctl) != 0)
+    }
+
+    /// Names the outcome of a connection, if it is one that the plan allows.
+    fn judge(&self, pair: &Pair, stats: &[Stats; 2], watch: &Watch) -> Result<&'static str, String> {
+        for (side, stream) in pair.streams.iter().enumerate() {
+            let acked = watch.acked(1 - side, pair.port).min(stream.written());
+            if stream.error.get().is_some() && stream.read.get() < acked {
+                return Err(format!("{acked} bytes were acknowledged, and fewer read: {stream:?}"));
+            }
+        }
+        let is_complete = pair.streams.iter().all(|stream| stream.read.get() == stream.len);
+        let gave_up = stats.iter().map(|stats| &stats.tcp).any(|tcp| {
+            let timeouts = tcp.tcps_timeoutdrop + tcp.tcps_persistdrop + tcp.tcps_keepdrops;
+            timeouts + tcp.tcps_progdrops + tcp.tcps_finwait2_drops + tcp.tcps_orphandrops > 0
+        });
+        // Without its entry, only the very first segment can complete a handshake, by its cookie.
+        let server = &stats[usize::from(!self.loopback)].tcp;
+        let forgot = server.tcps_sc_stale + server.tcps_sc_bucketoverflow + server.tcps_sc_sendcookie > 0;
+        if is_complete && pair.finished.iter().all(Cell::get) {
+            Ok("complete")
+        } else if pair.programs.iter().any(|program| program.aborted.get()) {
+            Ok("excused: abort")
+        } else if gave_up && !self.patient {
+            Ok("excused: gave up")
+        } else if forgot && !pair.opened[1].get() {
+            Ok("excused: syncache")
+        } else {
+            let Pair { port, opened, finished, streams, .. } = pair;
+            Err(format!("port {port} hung or was cut: {opened:?}, {finished:?}, {streams:?}"))
+        }
+    }
+
+    fn record(&self, hosts: &[Host; 2], folder: &Path) -> std::io::Result<()> {
+        fs::create_dir_all(folder)?;
+        fs::write(folder.join("plan.txt"), format!("{self:#?}\n"))?;
+        for host in hosts {
+            let path = folder.join(host.name());
+            host.start_capture(Capture::create(path.with_extension("pcapng"), Framing::Ip)?);
+            let mut file = BufWriter::new(File::create(path.with_extension("trace"))?);
+            host.trace(move |trace| writeln!(file, "{trace:?}").unwrap());
+        }
+        Ok(())
+    }
+}
+
+impl Pair {
+    fn draw(dice: &mut Dice, port: u16, sysctls: &[Sysctls; 2], loopback: bool) -> Self {
+        use Ending::{AfterPeer, Close, HalfClose, Linger};
+        let programs = [
+            Program::draw(dice, &[HalfClose, HalfClose, Close, Linger]),
+            Program::draw(dice, &[HalfClose, AfterPeer, Close, Linger]),
+        ];
+        let streams = [0, 1].map(|from| {
+            let space = |set: Option<u32>, host: usize, name| set.unwrap_or(number(&sysctls[host], name));
+            let sndbuf = space(programs[from].sndbuf, from, "net.inet.tcp.sendspace");
+            let rcvbuf = space(programs[1 - from].rcvbuf, 1 - from, "net.inet.tcp.recvspace");
+            // Tiny buffers get short streams, which keeps every seed cheap.
+            let longest = if dice.percent(5) { MAX_STREAM } else { 60_000 };
+            let most = sndbuf.min(rcvbuf).saturating_mul(30).min(longest);
+            // A client that says nothing never learns that its handshake was forgotten.
+            let least = u32::from(from == 0);
+            let len = if dice.percent(30) { dice.wide(least..=most) } else { dice.even(least..=most) };
+            Stream::draw(dice, len)
+        });
+        Self {
+            port,
+            delay: dice.pick(&[0, 1]) * dice.micros(1..=1_000_000),
+            simultaneous_open: dice.percent(5) && !loopback,
+            programs,
+            streams,
+            opened: Default::default(),
+            finished: Default::default(),
+        }
+    }
+
+    async fn play(&self, host: &Host, side: usize, addrs: [IpAddr; 2]) {
+        if let Some(socket) = self.open(host, side, addrs).await {
+            self.opened[side].set(true);
+            self.programs[side].run(host, socket, &self.streams[side], &self.streams[1 - side]).await;
+        }
+        self.finished[side].set(true);
+    }
+
+    async fn open(&self, host: &Host, side: usize, addrs: [IpAddr; 2]) -> Option<Socket> {
+        let names = [SocketAddr::new(addrs[0], self.port + 100), SocketAddr::new(addrs[1], self.port)];
+        let socket = host.socket(Family::of(addrs[0]), Protocol::Tcp).unwrap();
+        self.programs[side].configure(&socket);
+        if self.simultaneous_open {
+            socket.bind(names[side]).unwrap();
+        } else if side == 1 {
+            socket.bind(names[side]).unwrap();
+            socket.listen(1).unwrap();
+            return socket.accept().await.ok().map(|(socket, _)| socket);
+        } else {
+            host.sleep(self.delay).await;
+        }
+        socket.connect(names[1 - side]).await.ok().map(|()| socket)
+    }
+}
+
+/// Long after the last close, nothing is left but what the stack has learned.
+fn check_drained(host: &Host) -> Result<(), String> {
+    let (mut usage, deadline) = host.with_stack(|stack, _| (stack.usage(), stack.deadline()));
+    (usage.hostcache, usage.mbuf_denied) = (0, 0);
+    match usage == Usage::default() && deadline.is_none() {
+        true => Ok(()),
+        false => Err(format!("{} is left with {usage:?} and deadline {deadline:?}", host.name())),
+    }
+}
