@@ -1,0 +1,11 @@
+//! The stack at its limits: whatever a peer can make grow, faults that other stacks have had, and
+//! very long lives. `docs/testing.md` has the table of limits.
+
+mod advisories;
+mod buffers;
+mod endurance;
+mod ip;
+mod rig;
+mod scenarios;
+mod sysctl_files;
+mod tables;
