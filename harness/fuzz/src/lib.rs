@@ -84,7 +84,7 @@ impl Machine {
             }
         }
         let mut usage = self.stack.usage();
-        (usage.hostcache, usage.mbuf_denied) = (0, 0);
+        (usage.hostcache, usage.neighbours, usage.mbuf_denied) = (0, 0, 0);
         assert_eq!(usage, Usage::default());
     }
 }

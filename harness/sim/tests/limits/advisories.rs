@@ -137,7 +137,7 @@ fn options_are_padded_with_nothing_but_zeros() {
         let offered: Vec<_> = (0..4).filter(|bit| set >> bit & 1 == 1).map(|bit| all[bit].clone()).collect();
         let answer = Peer::new(set).syn(&mut rig, &offered).unwrap();
         let mut rest = answer.options.as_slice();
-        while let [kind @ 1.., ..] = rest {
+        while let [kind @ 1..=255, ..] = rest {
             rest = &rest[if *kind == 1 { 1 } else { rest[1].into() }..];
         }
         assert!(rest.len() < 4 && rest.iter().all(|&byte| byte == 0), "{answer:?}");

@@ -1,6 +1,7 @@
 //! The program at one end of a connection, and its account of what it wrote and read.
 
 use std::cell::Cell;
+use std::fmt;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::LazyLock;
@@ -47,6 +48,13 @@ impl Stream {
 
     pub fn written(&self) -> usize {
         self.written.get()
+    }
+}
+
+impl fmt::Display for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (len, written, read) = (self.len, self.written(), self.read.get());
+        write!(f, "of {len} bytes, {written} written and {read} read, error {:?}", self.error.get())
     }
 }
 
@@ -176,11 +184,11 @@ impl Program {
             match socket.recv(&mut buf[..len], flags).await {
                 Ok(0) => {
                     let is_whole = stream.ended.get() && at >= stream.written();
-                    return assert!(is_whole, "a cut stream ends cleanly: {stream:?}");
+                    return assert!(is_whole, "a cut stream ends cleanly: {stream}");
                 }
                 Ok(count) => {
                     let expected = stream.text()[..stream.offered.get()].get(at..at + count);
-                    assert!(expected == Some(&buf[..count]), "{count} wrong bytes: {stream:?}");
+                    assert!(expected == Some(&buf[..count]), "{count} wrong bytes: {stream}");
                     stream.read.set(if flags.contains(MsgFlags::PEEK) { at } else { at + count });
                 }
                 Err(Errno::EWOULDBLOCK) if flags.contains(MsgFlags::DONTWAIT) => {}

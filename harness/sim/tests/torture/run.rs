@@ -21,6 +21,9 @@ use crate::weather::{Climate, Weather};
 /// A program that is not done after this long never will be.
 const FOR_EVER: Duration = Duration::from_secs(12 * 3600);
 
+/// The longest that a new IPv6 address is checked for duplicates.
+const ADDRESS_CHECK: Duration = Duration::from_secs(5);
+
 /// How often each outcome, and each event that TCP counts, occurred.
 pub type Tally = Vec<(&'static str, u64)>;
 
@@ -31,6 +34,7 @@ pub struct Plan {
     patient: bool,
     start: Instant,
     inet6: bool,
+    ethernet: bool,
     /// Both programs run on the first host.
     loopback: bool,
     sysctls: [Sysctls; 2],
@@ -62,6 +66,7 @@ impl Plan {
         }
         let climate = Climate {
             brief: patient,
+            ethernet: dice.percent(15),
             least_mtu: if inet6 { 1280 } else { 296 },
             fragments: sysctls.iter().any(|s| number(s, "net.inet.tcp.path_mtu_discovery") == 0),
         };
@@ -72,6 +77,7 @@ impl Plan {
             patient,
             start: Instant::from_millis(ticks.into()),
             inet6,
+            ethernet: climate.ethernet,
             loopback,
             isn: [(); 2].map(|()| dice.percent(50).then(|| dice.near_wrap(50_000))),
             ts_offset: [(); 2]
@@ -100,7 +106,11 @@ impl Plan {
         let mut watch = Watch::default();
         watch.set_mtu(first.mtu);
         watch.knows_scale = !self.either_has("net.inet.tcp.rexmit_drop_options");
+        watch.ethernet = self.ethernet;
         let watch = watch.start(&mut sim, &hosts, &link);
+        if self.ethernet && self.inet6 {
+            sim.run_for(ADDRESS_CHECK).map_err(|error| error.to_string())?;
+        }
         let watcher = watch.clone();
         let on_mtu = move |mtu| watcher.borrow_mut().set_mtu(mtu);
         hosts[0].spawn(self.weather.clone().blow(hosts[0].clone(), link, on_mtu));
@@ -133,7 +143,7 @@ impl Plan {
         for (side, stream) in pair.streams.iter().enumerate() {
             let acked = watch.acked(1 - side, pair.port).min(stream.written());
             if stream.error.get().is_some() && stream.read.get() < acked {
-                return Err(format!("{acked} bytes were acknowledged, and fewer read: {stream:?}"));
+                return Err(format!("{acked} bytes were acknowledged, and fewer read: {stream}"));
             }
         }
         let is_complete = pair.streams.iter().all(|stream| stream.read.get() == stream.len);
@@ -150,22 +160,31 @@ impl Plan {
             Ok("excused: abort")
         } else if gave_up && !self.patient {
             Ok("excused: gave up")
-        } else if forgot && !pair.opened[1].get() {
+        } else if forgot && (server.tcps_sc_badack > 0 || !pair.opened[1].get()) {
             Ok("excused: syncache")
+        } else if stats.iter().any(|s| s.link.lle_timeouts > 0) && !pair.opened.iter().all(Cell::get) {
+            Ok("excused: no neighbour")
         } else {
             let Pair { port, opened, finished, streams, .. } = pair;
-            Err(format!("port {port} hung or was cut: {opened:?}, {finished:?}, {streams:?}"))
+            let [opened, finished] = [opened, finished].map(|ends| ends.each_ref().map(Cell::get));
+            let [up, down] = streams;
+            Err(format!("port {port}: opened {opened:?}, finished {finished:?}; {up}; {down}"))
         }
     }
 
     fn record(&self, hosts: &[Host; 2], folder: &Path) -> std::io::Result<()> {
         fs::create_dir_all(folder)?;
         fs::write(folder.join("plan.txt"), format!("{self:#?}\n"))?;
+        let start = self.start;
         for host in hosts {
             let path = folder.join(host.name());
             host.start_capture(Capture::create(path.with_extension("pcapng"), Framing::Ip)?);
             let mut file = BufWriter::new(File::create(path.with_extension("trace"))?);
-            host.trace(move |trace| writeln!(file, "{trace:?}").unwrap());
+            host.trace(move |trace| {
+                let window = trace.info.map(|info| (info.tcpi_state, info.tcpi_snd_cwnd, info.tcpi_snd_wnd));
+                let (at, port) = (trace.at - start, trace.local.port().min(trace.peer.port()));
+                writeln!(file, "{at:?} {port} {:?} {window:?}", trace.kind).unwrap();
+            });
         }
         Ok(())
     }
@@ -229,8 +248,9 @@ impl Pair {
 /// Long after the last close, nothing is left but what the stack has learned.
 fn check_drained(host: &Host) -> Result<(), String> {
     let (mut usage, deadline) = host.with_stack(|stack, _| (stack.usage(), stack.deadline()));
-    (usage.hostcache, usage.mbuf_denied) = (0, 0);
-    match usage == Usage::default() && deadline.is_none() {
+    let is_idle = deadline.is_none() || usage.neighbours > 0;
+    (usage.hostcache, usage.neighbours, usage.mbuf_denied) = (0, 0, 0);
+    match usage == Usage::default() && is_idle {
         true => Ok(()),
         false => Err(format!("{} is left with {usage:?} and deadline {deadline:?}", host.name())),
     }

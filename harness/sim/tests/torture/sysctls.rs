@@ -29,6 +29,7 @@ const PRACTICAL: Bounds = &[
     ("net.inet.tcp.rexmit_min", 1..=3000),
     ("net.inet.tcp.rexmit_slop", 0..=1000),
     ("net.inet.tcp.syncache.hashsize", 1..=1024),
+    ("net.inet6.ip6.dad_count", 0..=3),
     ("net.link.ifqmaxlen", 1..=1024),
 ];
 

@@ -9,7 +9,7 @@ use bsdnet_sim::{Frame, Host, Link, Sim};
 use etherparse::{SlicedPacket, TcpOptionElement, TcpSlice, TransportSlice};
 
 /// Far more steps than any seed needs. A run that takes them is an endless exchange.
-const MAX_STEPS: u64 = 3_000_000;
+const MAX_STEPS: u64 = 300_000;
 
 /// What one end of a connection has said on the wire.
 #[derive(Clone, Copy, Default)]
@@ -25,7 +25,8 @@ struct End {
 pub struct Watch {
     /// By sending host and the connection's lower port, which is the server's.
     ends: BTreeMap<(usize, u16), End>,
-    pub mtu: u32,
+    pub ethernet: bool,
+    mtu: u32,
     /// The largest MTU that a packet in each host's queue can have been built for.
     queued_mtu: [u32; 2],
     /// Without it a host may drop its options in mid-handshake, and the wire does not tell the scale.
@@ -73,11 +74,12 @@ impl Watch {
     }
 
     fn packet(&mut self, from: usize, frame: &Frame<'_>) -> Result<(), String> {
-        let ip = frame.bytes;
+        let ip = &frame.bytes[if self.ethernet { 14 } else { 0 }..];
         if ip.len() > self.queued_mtu[from] as usize {
             return Err(format!("a packet of {} bytes exceeds the MTU", ip.len()));
         }
-        match SlicedPacket::from_ip(ip).map_err(|error| format!("bad packet: {error}"))?.transport {
+        let parse = if self.ethernet { SlicedPacket::from_ethernet } else { SlicedPacket::from_ip };
+        match parse(frame.bytes).map_err(|error| format!("bad packet: {error}"))?.transport {
             Some(TransportSlice::Tcp(tcp)) if !tcp.rst() => self.segment(from, &tcp),
             _ => Ok(()),
         }

@@ -23,6 +23,7 @@ pub struct Spell {
 pub struct Climate {
     /// The storm is to be over within ten seconds.
     pub brief: bool,
+    pub ethernet: bool,
     pub least_mtu: u32,
     /// A host leaves it to the router to fragment. Two flipped bits can then meet in one segment,
     /// which no checksum of 16 bits is sure to notice.
@@ -31,7 +32,7 @@ pub struct Climate {
 
 impl Weather {
     pub fn draw(dice: &mut Dice, climate: &Climate) -> Self {
-        let base = hardware(dice);
+        let base = hardware(dice).ethernet(climate.ethernet);
         let (mut mtu, mut path_mtu) = (draw_mtu(dice, climate.least_mtu), 65535);
         let mut spells = Vec::new();
         for _ in 0..dice.even(0..=5) {
@@ -78,7 +79,8 @@ fn hardware(dice: &mut Dice) -> LinkConfig {
     let queues = [Queue::Device, Queue::DropTail { limit }, Queue::Ecn { limit, threshold: limit / 4 }];
     let mut link = LinkConfig::default()
         .rate(dice.pick(&[1_000_000, 10_000_000, 100_000_000, 10_000_000_000, u64::MAX]))
-        .delay(dice.pick(&[0, 1, 1, 1]) * dice.micros(10..=200_000))
+        // With no delay at all, two SYNs could not cross.
+        .delay(dice.pick(&[0, 1, 1, 1]) * dice.micros(10..=200_000) + Duration::from_nanos(1))
         .jitter(dice.pick(&[0, 0, 1]) * dice.micros(1..=20_000))
         .queue(dice.pick(&queues))
         .checksum_offload(dice.percent(50));
