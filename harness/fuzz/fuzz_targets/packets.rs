@@ -17,7 +17,13 @@ enum Step<'a> {
     Raw(&'a [u8]),
     Arp(&'a [u8]),
     /// A good IP header, perhaps with one address made strange, and any payload.
-    Ip { inet6: bool, stranger: Option<(bool, u128)>, protocol: u8, part: Option<Fragment>, payload: &'a [u8] },
+    Ip {
+        inet6: bool,
+        stranger: Option<(bool, u128)>,
+        protocol: u8,
+        part: Option<Fragment>,
+        payload: &'a [u8],
+    },
     /// Answer whatever the sockets have received.
     Serve,
     Wait(u16),
@@ -41,7 +47,11 @@ libfuzzer_sys::fuzz_target!(|input: (Config, bool, bool, Vec<Step<'_>>)| {
                 let [ours, peer] = addrs(inet6);
                 let mut ends = [peer, ours];
                 if let Some((end, bits)) = stranger {
-                    let addr = if inet6 { IpAddr::V6(bits.into()) } else { IpAddr::V4((bits as u32).into()) };
+                    let addr = if inet6 {
+                        IpAddr::V6(bits.into())
+                    } else {
+                        IpAddr::V4((bits as u32).into())
+                    };
                     ends[usize::from(end)] = addr;
                 }
                 let packet = ip_packet(ends, protocol, 0, part.unwrap_or_default(), payload);

@@ -63,7 +63,12 @@ struct Segment<'a> {
 #[derive(Arbitrary, Debug)]
 enum Step<'a> {
     Segment(Segment<'a>),
-    Icmp { kind: u8, code: u8, mtu: u16, seq: Near },
+    Icmp {
+        kind: u8,
+        code: u8,
+        mtu: u16,
+        seq: Near,
+    },
     Send(u16, u8),
     Recv(u16, u8),
     Shutdown(u8),
@@ -130,7 +135,8 @@ impl Dialogue {
             false => stack.connect(now, socket, SocketAddr::new(peer, PORT)).unwrap(),
         }
         let info = TcpInfo::default();
-        let mut this = Self { machine, opening, socket, info, written: 0, read: 0, device_stopped: false };
+        let mut this =
+            Self { machine, opening, socket, info, written: 0, read: 0, device_stopped: false };
         this.shake_hands()?;
         Some(this)
     }
@@ -149,14 +155,18 @@ impl Dialogue {
             self.socket = stack.accept(listener).ok()?.0;
             stack.close(self.machine.now, listener).unwrap();
         } else if !self.opening.unanswered {
-            self.input(0, &tcp(irs, ack, SYN | ACK | if ecn { 0x40 } else { 0 }, window, 0, &options));
+            self.input(
+                0,
+                &tcp(irs, ack, SYN | ACK | if ecn { 0x40 } else { 0 }, window, 0, &options),
+            );
         }
         Some(())
     }
 
     fn timestamp(&self, skew: i8, age: u8) -> Vec<u8> {
         let ticks = (self.machine.now.as_nanos() / 1_000_000) as u32;
-        let (value, echo) = (ticks.wrapping_add_signed(skew.into()), ticks.wrapping_sub(age.into()));
+        let (value, echo) =
+            (ticks.wrapping_add_signed(skew.into()), ticks.wrapping_sub(age.into()));
         let option = [&[8, 10][..], &value.to_be_bytes(), &echo.to_be_bytes()].concat();
         if self.opening.timestamps { option } else { Vec::new() }
     }
@@ -169,7 +179,9 @@ impl Dialogue {
     fn settle(&mut self) {
         if !self.device_stopped {
             self.machine.transmit(|bytes| {
-                if let Some(TransportSlice::Tcp(tcp)) = SlicedPacket::from_ip(bytes).unwrap().transport {
+                if let Some(TransportSlice::Tcp(tcp)) =
+                    SlicedPacket::from_ip(bytes).unwrap().transport
+                {
                     assert!(tcp.payload() == text(tcp.sequence_number(), tcp.payload().len()));
                 }
             });
@@ -185,13 +197,18 @@ impl Dialogue {
             Step::Segment(segment) => self.segment(&segment),
             Step::Icmp { kind, code, mtu, seq } => self.icmp([kind, code], mtu, seq),
             Step::Send(len, flags) => {
-                let data = text(self.opening.iss.wrapping_add(1 + self.written), usize::from(len) / 2);
+                let data =
+                    text(self.opening.iss.wrapping_add(1 + self.written), usize::from(len) / 2);
                 let sent = stack.send(now, so, &data, MsgFlags::from_bits_truncate(flags));
                 self.written += sent.unwrap_or(0) as u32;
             }
             Step::Recv(len, flags) => self.recv(len, MsgFlags::from_bits_truncate(flags)),
             Step::Shutdown(how) => {
-                _ = stack.shutdown(now, so, [Shutdown::Write, Shutdown::Read, Shutdown::Both][usize::from(how % 3)]);
+                _ = stack.shutdown(
+                    now,
+                    so,
+                    [Shutdown::Write, Shutdown::Read, Shutdown::Both][usize::from(how % 3)],
+                );
             }
             Step::Close => _ = stack.close(now, so),
             Step::SetOption(which, value) => self.set_option(which, value),
@@ -212,15 +229,18 @@ impl Dialogue {
     fn segment(&mut self, segment: &Segment<'_>) {
         let info = &self.info;
         let seq = segment.seq.resolve(info.tcpi_rcv_nxt, info.tcpi_rcv_adv, 256);
-        let mut options = segment.timestamp.map_or(Vec::new(), |(skew, age)| self.timestamp(skew, age));
+        let mut options =
+            segment.timestamp.map_or(Vec::new(), |(skew, age)| self.timestamp(skew, age));
         let edges = segment.sacks.iter().flatten().flat_map(|&(start, end)| [start, end]);
         let blocks: Vec<u8> = edges.flat_map(|edge| self.ours(edge).to_be_bytes()).collect();
         if !blocks.is_empty() {
             options.extend([5, 2 + blocks.len() as u8].into_iter().chain(blocks));
         }
         options.extend(segment.raw_options.unwrap_or_default());
-        let (flags, window) = (segment.flags.unwrap_or(ACK), segment.window.unwrap_or(self.opening.window));
-        let mut bytes = tcp(seq, self.ours(segment.ack), flags, window, segment.urgent.into(), &options);
+        let (flags, window) =
+            (segment.flags.unwrap_or(ACK), segment.window.unwrap_or(self.opening.window));
+        let mut bytes =
+            tcp(seq, self.ours(segment.ack), flags, window, segment.urgent.into(), &options);
         let first = seq.wrapping_add(u32::from(flags & SYN != 0));
         bytes.extend(text(first, usize::from(segment.len.unwrap_or(0)) % 8192));
         self.input(segment.ecn, &bytes);
@@ -228,7 +248,13 @@ impl Dialogue {
 
     fn icmp(&mut self, kind: [u8; 2], mtu: u16, seq: Near) {
         let [ours, peer]: [IpAddr; 2] = addrs(self.opening.inet6);
-        let quote = ip_packet([ours, peer], 6, 0, Fragment::default(), &tcp(self.ours(seq), 0, ACK, 0, 0, &[]));
+        let quote = ip_packet(
+            [ours, peer],
+            6,
+            0,
+            Fragment::default(),
+            &tcp(self.ours(seq), 0, ACK, 0, 0, &[]),
+        );
         let message = [&kind[..], &[0; 4], &mtu.to_be_bytes(), &quote].concat();
         let protocol = if self.opening.inet6 { 58 } else { 1 };
         self.machine.input(&ip_packet([peer, ours], protocol, 0, Fragment::default(), &message));
@@ -236,7 +262,10 @@ impl Dialogue {
 
     fn recv(&mut self, len: u16, flags: MsgFlags) {
         let mut buf = vec![0; len.into()];
-        let Ok(len) = self.machine.stack.recv(self.machine.now, self.socket, &mut buf, flags) else { return };
+        let Ok(len) = self.machine.stack.recv(self.machine.now, self.socket, &mut buf, flags)
+        else {
+            return;
+        };
         if self.opening.oob_inline && !flags.contains(MsgFlags::OOB) {
             assert!(buf[..len] == text(self.info.tcpi_irs.wrapping_add(1 + self.read), len));
             self.read += if flags.contains(MsgFlags::PEEK) { 0 } else { len as u32 };
@@ -256,7 +285,9 @@ impl Dialogue {
             6 => stack.setsockopt(now, so, opt::TCP_NOPUSH, on),
             7 => stack.setsockopt(now, so, opt::TCP_NOOPT, on),
             8 => stack.setsockopt(now, so, opt::TCP_MAXSEG, value.into()),
-            9 => stack.setsockopt(now, so, opt::TCP_CONGESTION, if on { "cubic" } else { "newreno" }),
+            9 => {
+                stack.setsockopt(now, so, opt::TCP_CONGESTION, if on { "cubic" } else { "newreno" })
+            }
             10 => stack.setsockopt(now, so, opt::TCP_KEEPIDLE, span),
             11 => stack.setsockopt(now, so, opt::TCP_KEEPINTVL, span),
             12 => stack.setsockopt(now, so, opt::TCP_MAXUNACKTIME, span),
@@ -271,7 +302,8 @@ impl Dialogue {
 fn tcp(seq: u32, ack: u32, flags: u8, window: u16, urgent: u16, options: &[u8]) -> Vec<u8> {
     let len = 20 + options.len().min(40).next_multiple_of(4);
     let (port, offset) = (PORT.to_be_bytes(), (len as u8 / 4) << 4);
-    let mut header = [&port[..], &port, &seq.to_be_bytes(), &ack.to_be_bytes(), &[offset, flags]].concat();
+    let mut header =
+        [&port[..], &port, &seq.to_be_bytes(), &ack.to_be_bytes(), &[offset, flags]].concat();
     header.extend([&window.to_be_bytes()[..], &[0, 0], &urgent.to_be_bytes(), options].concat());
     header.resize(len, 0);
     header

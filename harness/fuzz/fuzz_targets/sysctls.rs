@@ -9,7 +9,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     match loaded.load(text) {
         Ok(()) => {
             let changed = loaded.iter().filter(|sysctl| sysctl.value() != sysctl.default_value());
-            let lines: String = changed.map(|s| format!("{}={}\r\n", s.name(), s.value())).collect();
+            let lines: String =
+                changed.map(|s| format!("{}={}\r\n", s.name(), s.value())).collect();
             again.load(&lines).unwrap();
         }
         Err(error) => assert!(error.to_string().starts_with("line ")),

@@ -31,7 +31,8 @@ pub struct Machine {
 
 impl Machine {
     pub fn new(config: &Config, device: InterfaceConfig) -> Option<Self> {
-        let mut sysctls = Sysctls::preset(Preset::ALL[usize::from(config.preset) % Preset::ALL.len()]);
+        let mut sysctls =
+            Sysctls::preset(Preset::ALL[usize::from(config.preset) % Preset::ALL.len()]);
         for &(position, value) in config.changes.iter().flatten() {
             let sysctl = sysctls.iter().nth(position.into())?;
             let choice = sysctl.choices().get(usize::from(value));
@@ -41,7 +42,8 @@ impl Machine {
                 sysctls.set(sysctl.name(), &value).ok()?;
             }
         }
-        let (mut stack, now) = (Stack::new(sysctls, 1), Instant::from_millis(config.start_millis.into()));
+        let (mut stack, now) =
+            (Stack::new(sysctls, 1), Instant::from_millis(config.start_millis.into()));
         let device = stack.add_interface(device).ok()?;
         for (inet6, prefix_len) in [(false, 24), (true, 64)] {
             let [ours, peer] = addrs(inet6);
@@ -98,7 +100,13 @@ pub struct Fragment {
 }
 
 /// An IP packet around `payload`, whose checksum is repaired if `protocol` has one.
-pub fn ip_packet([src, dst]: [IpAddr; 2], protocol: u8, tos: u8, part: Fragment, payload: &[u8]) -> Vec<u8> {
+pub fn ip_packet(
+    [src, dst]: [IpAddr; 2],
+    protocol: u8,
+    tos: u8,
+    part: Fragment,
+    payload: &[u8],
+) -> Vec<u8> {
     let len = payload.len().min(65515);
     let (mut packet, pseudo) = match (src, dst) {
         (IpAddr::V6(src), IpAddr::V6(dst)) => {

@@ -17,7 +17,8 @@ use crate::rig::{MSS, PORT, Peer, Rig, millis, secs, text};
 fn taking_out_an_urgent_byte_leaves_shared_data_alone() {
     let mut stack = bsdnet::Stack::new(Sysctls::default(), 1);
     let (now, addr) = (Instant::ZERO, "127.0.0.1:80".parse().unwrap());
-    let [listener, client] = [(); 2].map(|()| stack.socket(bsdnet::Family::Inet, bsdnet::Protocol::Tcp).unwrap());
+    let [listener, client] =
+        [(); 2].map(|()| stack.socket(bsdnet::Family::Inet, bsdnet::Protocol::Tcp).unwrap());
     stack.bind(listener, addr).unwrap();
     stack.listen(listener, 1).unwrap();
     stack.setsockopt(now, listener, opt::SO_RCVBUF, 8000).unwrap();
@@ -57,7 +58,9 @@ fn timers_are_on_time_however_late_the_clock() {
     };
     let expected = syn_times(Instant::ZERO);
     assert_eq!((expected.0.len(), expected.1), (7, 75_000));
-    for millis in [(1 << 31) - 2000, (1 << 32) - 2000, u64::MAX / 2_000_000, u64::MAX / 1_000_000 - 80_000] {
+    for millis in
+        [(1 << 31) - 2000, (1 << 32) - 2000, u64::MAX / 2_000_000, u64::MAX / 1_000_000 - 80_000]
+    {
         assert_eq!(syn_times(Instant::from_millis(millis)), expected);
     }
 }
@@ -101,7 +104,8 @@ fn retransmissions_stay_right_when_sack_blocks_stop_coming() {
 #[test]
 fn every_closing_state_ends_when_the_peer_falls_silent() {
     use TcpState::{Closing, FinWait1, FinWait2, LastAck, TimeWait};
-    let cases = [FinWait1, Closing, LastAck].into_iter().flat_map(|state| [(state, 0), (state, 3000)]);
+    let cases =
+        [FinWait1, Closing, LastAck].into_iter().flat_map(|state| [(state, 0), (state, 3000)]);
     for (state, queued) in cases.chain([(FinWait2, 0), (TimeWait, 0)]) {
         for window in [0, 1000] {
             let mut rig = Rig::new("always_keepalive=0");
@@ -122,7 +126,11 @@ fn every_closing_state_ends_when_the_peer_falls_silent() {
             assert_eq!(socket.tcp_info().unwrap().tcpi_state, state);
             drop((socket, listener));
             rig.wait(secs(20 * 60));
-            assert_eq!((rig.usage().sockets, rig.usage().mbufs), (0, 0), "{state} {queued} {window}");
+            assert_eq!(
+                (rig.usage().sockets, rig.usage().mbufs),
+                (0, 0),
+                "{state} {queued} {window}"
+            );
         }
     }
 }
@@ -130,11 +138,17 @@ fn every_closing_state_ends_when_the_peer_falls_silent() {
 /// EN-08:02.
 #[test]
 fn options_are_padded_with_nothing_but_zeros() {
-    let all = [MaximumSegmentSize(1000), WindowScale(2), SelectiveAcknowledgementPermitted, Timestamp(1, 0)];
+    let all = [
+        MaximumSegmentSize(1000),
+        WindowScale(2),
+        SelectiveAcknowledgementPermitted,
+        Timestamp(1, 0),
+    ];
     let mut rig = Rig::new("");
     let _listener = rig.listen();
     for set in 0..16 {
-        let offered: Vec<_> = (0..4).filter(|bit| set >> bit & 1 == 1).map(|bit| all[bit].clone()).collect();
+        let offered: Vec<_> =
+            (0..4).filter(|bit| set >> bit & 1 == 1).map(|bit| all[bit].clone()).collect();
         let answer = Peer::new(set).syn(&mut rig, &offered).unwrap();
         let mut rest = answer.options.as_slice();
         while let [kind @ 1..=255, ..] = rest {
@@ -171,7 +185,9 @@ fn a_timestamp_from_outside_the_window_is_not_kept() {
     };
     stamped(&mut rig, 1, 0, 100);
     let (socket, _) = rig.sim.run(listener.accept()).unwrap().unwrap();
-    for (seq, len) in [(1 << 30, 0), (1 << 30, 10), (3 << 30, 0), (3 << 30, 10), (-1000_i32 as u32, 10)] {
+    for (seq, len) in
+        [(1 << 30, 0), (1 << 30, 10), (3 << 30, 0), (3 << 30, 10), (-1000_i32 as u32, 10)]
+    {
         stamped(&mut rig, seq, len, 1 << 30);
     }
     stamped(&mut rig, 1, 10, 101);
@@ -196,10 +212,12 @@ fn initial_sequence_numbers_and_cookies_follow_no_pattern() {
     };
     for settings in ["syncookies=0", "syncookies_only=1"] {
         let first = numbers(0, settings);
-        let steps: BTreeSet<_> = first.windows(2).map(|pair| pair[1].wrapping_sub(pair[0]) >> 16).collect();
+        let steps: BTreeSet<_> =
+            first.windows(2).map(|pair| pair[1].wrapping_sub(pair[0]) >> 16).collect();
         assert!(steps.len() > 950, "{settings}");
         for seed in [1, 1 << 63, 1 << 64, 1 << 127] {
-            let flips: Vec<_> = first.iter().zip(numbers(seed, settings)).map(|(a, b)| a ^ b).collect();
+            let flips: Vec<_> =
+                first.iter().zip(numbers(seed, settings)).map(|(a, b)| a ^ b).collect();
             for bit in 8..32 {
                 let count = flips.iter().filter(|&flip| flip >> bit & 1 == 1).count();
                 assert!((400..600).contains(&count), "{settings}: bit {bit} changed {count} times");

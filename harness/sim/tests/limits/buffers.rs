@@ -88,7 +88,8 @@ fn one_sysctl_caps_all_buffer_memory_and_every_stream_still_finishes() {
     let mut rig = Rig::new(&format!("kern.ipc.maxmbufmem={CAP}"));
     let hosts = [rig.host.clone(), rig.friend.clone()];
     rig.sim.check_each_step(move || {
-        let mut used = hosts.iter().map(|host| host.with_stack(|stack, _| stack.usage().mbuf_bytes));
+        let mut used =
+            hosts.iter().map(|host| host.with_stack(|stack, _| stack.usage().mbuf_bytes));
         used.find(|&bytes| bytes > CAP).map_or(Ok(()), |bytes| Err(format!("{bytes} bytes in use")))
     });
     let listener = rig.listen();

@@ -26,9 +26,15 @@ fn a_connection_carries_ten_gigabytes_over_a_hundred_days() {
         }
     }
     let (received, sent) = (rig.tcp(), rig.friend.stats().tcp);
-    assert_eq!((received.tcps_rcvbyte, received.tcps_pawsdrop, sent.tcps_pawsdrop), (10_000_000_000, 0, 0));
+    assert_eq!(
+        (received.tcps_rcvbyte, received.tcps_pawsdrop, sent.tcps_pawsdrop),
+        (10_000_000_000, 0, 0)
+    );
     assert!(sent.tcps_sack_rexmits > 0 && sent.tcps_keepprobe + received.tcps_keepprobe > 100);
-    assert_eq!((server.tcp_info().unwrap().tcpi_state, rig.usage().mbufs), (TcpState::Established, 0));
+    assert_eq!(
+        (server.tcp_info().unwrap().tcpi_state, rig.usage().mbufs),
+        (TcpState::Established, 0)
+    );
 }
 
 /// With no keepalives to refresh it, the peer's last timestamp comes to look like a future one.

@@ -25,8 +25,20 @@ fn fragment(packet: &[u8], id: u16, offset: usize, data: &[u8], more: bool) -> V
         return [&header.to_bytes()[..], data].concat();
     }
     let (len, place) = (8 + data.len() as u16, offset as u16 | u16::from(more));
-    let header = [&packet[..4], &len.to_be_bytes(), &[IpNumber::IPV6_FRAGMENTATION_HEADER.0], &packet[7..40]];
-    [&header.concat()[..], &[packet[6], 0], &place.to_be_bytes(), &u32::from(id).to_be_bytes(), data].concat()
+    let header = [
+        &packet[..4],
+        &len.to_be_bytes(),
+        &[IpNumber::IPV6_FRAGMENTATION_HEADER.0],
+        &packet[7..40],
+    ];
+    [
+        &header.concat()[..],
+        &[packet[6], 0],
+        &place.to_be_bytes(),
+        &u32::from(id).to_be_bytes(),
+        data,
+    ]
+    .concat()
 }
 
 /// A datagram of `len` bytes in fragments of `size`.
@@ -79,7 +91,12 @@ fn the_fragments_and_the_length_of_one_datagram_are_capped() {
     for (family, most) in FAMILIES.into_iter().zip([16, 64]) {
         let mut rig = Rig::new("net.inet.ip.maxreasslen=4008");
         let socket = rig.udp(family);
-        let cases = [(8 * most - 8, 8, true), (8 * most, 8, false), (4000, 1200, true), (4001, 1200, false)];
+        let cases = [
+            (8 * most - 8, 8, true),
+            (8 * most, 8, false),
+            (4000, 1200, true),
+            (4001, 1200, false),
+        ];
         for ((len, size, arrives), id) in cases.into_iter().zip(0..) {
             fragments(&rig, family, id, len, size).iter().for_each(|piece| rig.feed(piece));
             assert_eq!(rig.read(&socket).ok(), arrives.then(|| text(1, len)));
@@ -115,7 +132,10 @@ fn a_large_datagram_crosses_a_small_link_in_fragments() {
         rig.link.filter(|frame| frame.bytes.len() <= 1280);
         let (socket, sender) = (rig.udp(family), rig.friend.socket(family, Protocol::Udp).unwrap());
         for len in [0, 1232, 1233, 1252, 1253, 2456, 9216] {
-            rig.sim.run(sender.send_to(&text(1, len), socket.local_addr().unwrap())).unwrap().unwrap();
+            rig.sim
+                .run(sender.send_to(&text(1, len), socket.local_addr().unwrap()))
+                .unwrap()
+                .unwrap();
             rig.wait(millis(2));
             assert_eq!(rig.read(&socket), Ok(text(1, len)));
         }
@@ -167,14 +187,16 @@ fn a_full_udp_socket_drops_whole_datagrams_even_empty_ones() {
 fn an_echo_returns_its_identifiers_and_data() {
     for family in FAMILIES {
         let mut rig = Rig::new("");
-        let (ip, data, mut request) = (ip(stranger(family, 0), rig.addr(family)), text(1, 999), Vec::new());
+        let (ip, data, mut request) =
+            (ip(stranger(family, 0), rig.addr(family)), text(1, 999), Vec::new());
         match family {
             Family::Inet => ip.icmpv4_echo_request(7, 9).write(&mut request, &data),
             Family::Inet6 => ip.icmpv6_echo_request(7, 9).write(&mut request, &data),
         }
         .unwrap();
         rig.feed(&request);
-        let (ip, mut expected) = (crate::rig::ip(rig.addr(family), stranger(family, 0)), Vec::new());
+        let (ip, mut expected) =
+            (crate::rig::ip(rig.addr(family), stranger(family, 0)), Vec::new());
         match family {
             Family::Inet => ip.icmpv4_echo_reply(7, 9).write(&mut expected, &data),
             Family::Inet6 => ip.icmpv6_echo_reply(7, 9).write(&mut expected, &data),
@@ -200,9 +222,14 @@ fn a_closed_udp_port_answers_with_a_quote_and_a_connected_sender_hears() {
         rig.feed(&packet);
         let error = rig.packets().remove(0);
         match SlicedPacket::from_ip(&error).unwrap().transport.unwrap() {
-            TransportSlice::Icmpv4(icmp) => assert_eq!(icmp.icmp_type(), Icmpv4Type::DestinationUnreachable(Port)),
+            TransportSlice::Icmpv4(icmp) => {
+                assert_eq!(icmp.icmp_type(), Icmpv4Type::DestinationUnreachable(Port))
+            }
             TransportSlice::Icmpv6(icmp) => {
-                assert_eq!(icmp.icmp_type(), Icmpv6Type::DestinationUnreachable(DestUnreachableCode::Port));
+                assert_eq!(
+                    icmp.icmp_type(),
+                    Icmpv6Type::DestinationUnreachable(DestUnreachableCode::Port)
+                );
             }
             other => panic!("{other:?}"),
         }

@@ -7,8 +7,12 @@ use std::time::Duration;
 
 use bsdnet::{Errno, Family, MsgFlags, Protocol, Sysctls, TcpStat, Usage, opt};
 use bsdnet_sim::{Host, Link, LinkConfig, Sim, Socket};
-use etherparse::TcpOptionElement::{self as Opt, MaximumSegmentSize, SelectiveAcknowledgementPermitted, WindowScale};
-use etherparse::{IpHeaders, PacketBuilder, PacketBuilderStep, SlicedPacket, TcpHeader, TransportSlice};
+use etherparse::TcpOptionElement::{
+    self as Opt, MaximumSegmentSize, SelectiveAcknowledgementPermitted, WindowScale,
+};
+use etherparse::{
+    IpHeaders, PacketBuilder, PacketBuilderStep, SlicedPacket, TcpHeader, TransportSlice,
+};
 
 pub const FAMILIES: [Family; 2] = [Family::Inet, Family::Inet6];
 pub const PORT: u16 = 80;
@@ -79,12 +83,17 @@ impl Rig {
         let link = sim.add_link(&host, &friend, config).unwrap();
         let interface = link.interface(&host);
         for family in FAMILIES {
-            host.with_stack(|stack, _| stack.add_route(stranger(family, 0), 0, interface, None)).unwrap();
+            host.with_stack(|stack, _| stack.add_route(stranger(family, 0), 0, interface, None))
+                .unwrap();
         }
         let to_strangers = Rc::<RefCell<Vec<_>>>::default();
         let kept = to_strangers.clone();
         link.filter(move |frame| {
-            let is_astray = if frame.bytes[0] >> 4 == 4 { frame.bytes[16] != 10 } else { frame.bytes[24] != 0xfd };
+            let is_astray = if frame.bytes[0] >> 4 == 4 {
+                frame.bytes[16] != 10
+            } else {
+                frame.bytes[24] != 0xfd
+            };
             if is_astray {
                 kept.borrow_mut().push(frame.bytes.to_vec());
             }
@@ -172,7 +181,8 @@ impl Rig {
     /// Sends `len` bytes from one socket to another, and checks them.
     pub fn transfer(&mut self, from: &Rc<Socket>, to: &Socket, len: u64) {
         const CHUNK: u64 = 251 * 256;
-        let chunks = move || (0..len).step_by(CHUNK as usize).map(move |at| CHUNK.min(len - at) as usize);
+        let chunks =
+            move || (0..len).step_by(CHUNK as usize).map(move |at| CHUNK.min(len - at) as usize);
         let (from, chunk) = (from.clone(), text(1, CHUNK as u32));
         let (expected, mut buf) = (chunk.clone(), chunk.clone());
         self.friend.spawn(async move {
@@ -214,6 +224,7 @@ impl Peer {
 
     /// Sends a SYN with `options`, and returns the answer.
     pub fn syn(&mut self, rig: &mut Rig, options: &[Opt]) -> Option<TcpHeader> {
+        rig.packets();
         self.send(rig, 0, 0, 0, |th| {
             (th.syn, th.ack) = (true, false);
             th.set_options(options).unwrap();
@@ -226,13 +237,21 @@ impl Peer {
     /// Shakes hands, with SACK and a window of a megabyte.
     pub fn connect(rig: &mut Rig, n: u32) -> Self {
         let mut peer = Self::new(n);
-        let options = [MaximumSegmentSize(MSS as u16), SelectiveAcknowledgementPermitted, WindowScale(4)];
+        let options =
+            [MaximumSegmentSize(MSS as u16), SelectiveAcknowledgementPermitted, WindowScale(4)];
         assert!(peer.syn(rig, &options).is_some_and(|answer| answer.syn));
         peer.ack(rig, 1);
         peer
     }
 
-    pub fn send(&self, rig: &mut Rig, seq: u32, ack: u32, len: u32, edit: impl FnOnce(&mut TcpHeader)) {
+    pub fn send(
+        &self,
+        rig: &mut Rig,
+        seq: u32,
+        ack: u32,
+        len: u32,
+        edit: impl FnOnce(&mut TcpHeader),
+    ) {
         let mut header = TcpHeader::new(self.addr.port(), PORT, seq, 65535);
         (header.ack, header.acknowledgment_number) = (true, self.iss.wrapping_add(ack));
         edit(&mut header);

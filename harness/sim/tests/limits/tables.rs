@@ -103,7 +103,8 @@ fn closed_connections_that_hold_data_are_capped() {
     let listener = rig.listen();
     for n in 0..20 {
         let (peer, socket) = rig.accept(&listener, n);
-        peer.send(&mut rig, 1, 1, 1, |th| th.window_size = 0);
+        peer.data(&mut rig, 1, 1);
+        peer.send(&mut rig, 2, 1, 0, |th| th.window_size = 0);
         rig.write(&socket, 30_000);
     }
     let usage = rig.usage();
@@ -142,7 +143,9 @@ fn the_host_cache_is_capped_and_forgets() {
     assert!(starting_rtt(&mut rig) < millis(2) && rig.tcp().tcps_usedrtt == 1);
 
     visit(&mut rig, &listener, 199);
-    rig.host.with_stack(|stack, _| stack.set_sysctl("net.inet.tcp.hostcache.purgenow", "1")).unwrap();
+    rig.host
+        .with_stack(|stack, _| stack.set_sysctl("net.inet.tcp.hostcache.purgenow", "1"))
+        .unwrap();
     assert_eq!(rig.usage().hostcache, 0);
 }
 

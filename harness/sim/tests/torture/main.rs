@@ -70,7 +70,9 @@ fn no_byte_is_lost_and_nothing_hangs() {
             println!("seed {seed}: plan, traces and captures are in {}", folder.display());
         }
         match outcome {
-            Ok(tally) => tally.into_iter().for_each(|(name, n)| *total.entry(name).or_default() += n),
+            Ok(tally) => {
+                tally.into_iter().for_each(|(name, n)| *total.entry(name).or_default() += n)
+            }
             Err(why) => failures.push(format!(
                 "seed {seed}: {why}\n  BSDNET_SEEDS={seed} cargo test -p bsdnet-sim --test torture"
             )),

@@ -223,7 +223,8 @@ impl Pace {
             host.sleep(self.dice.micros(100..=self.longest_pause)).await;
         }
         let most = 2 * self.usual_size;
-        (if self.dice.percent(25) { self.dice.wide(1..=most) } else { self.dice.even(1..=most) }) as usize
+        (if self.dice.percent(25) { self.dice.wide(1..=most) } else { self.dice.even(1..=most) })
+            as usize
     }
 
     fn flags(&mut self, odd: &[MsgFlags]) -> MsgFlags {

@@ -83,7 +83,9 @@ impl Plan {
             ts_offset: [(); 2]
                 .map(|()| dice.percent(50).then(|| dice.near_wrap(20_000).wrapping_sub(ticks))),
             weather: Weather::draw(dice, &climate),
-            pairs: (0..count).map(|n| Rc::new(Pair::draw(dice, 100 + n, &sysctls, loopback))).collect(),
+            pairs: (0..count)
+                .map(|n| Rc::new(Pair::draw(dice, 100 + n, &sysctls, loopback)))
+                .collect(),
             sysctls,
         }
     }
@@ -119,7 +121,8 @@ impl Plan {
         let addrs = ends.map(|host| if self.inet6 { host.addr6() } else { host.addr() });
         for (pair, side) in self.pairs.iter().flat_map(|pair| [(pair, 1), (pair, 0)]) {
             let (pair, host) = (pair.clone(), ends[side].clone());
-            ends[side].spawn(async move { host.timeout(FOR_EVER, pair.play(&host, side, addrs)).await });
+            ends[side]
+                .spawn(async move { host.timeout(FOR_EVER, pair.play(&host, side, addrs)).await });
         }
         sim.run_for(2 * FOR_EVER).map_err(|error| error.to_string())?;
 
@@ -130,7 +133,8 @@ impl Plan {
         }
         hosts.iter().try_for_each(check_drained)?;
         let counters = stats.iter().flat_map(|stats| stats.tcp.iter());
-        tally.extend(counters.filter(|counter| counter.1 > 0).map(|(name, count, _)| (name, count)));
+        tally
+            .extend(counters.filter(|counter| counter.1 > 0).map(|(name, count, _)| (name, count)));
         Ok(tally)
     }
 
@@ -139,7 +143,12 @@ impl Plan {
     }
 
     /// Names the outcome of a connection, if it is one that the plan allows.
-    fn judge(&self, pair: &Pair, stats: &[Stats; 2], watch: &Watch) -> Result<&'static str, String> {
+    fn judge(
+        &self,
+        pair: &Pair,
+        stats: &[Stats; 2],
+        watch: &Watch,
+    ) -> Result<&'static str, String> {
         for (side, stream) in pair.streams.iter().enumerate() {
             let acked = watch.acked(1 - side, pair.port).min(stream.written());
             if stream.error.get().is_some() && stream.read.get() < acked {
@@ -153,7 +162,8 @@ impl Plan {
         });
         // Without its entry, only the very first segment can complete a handshake, by its cookie.
         let server = &stats[usize::from(!self.loopback)].tcp;
-        let forgot = server.tcps_sc_stale + server.tcps_sc_bucketoverflow + server.tcps_sc_sendcookie > 0;
+        let forgot =
+            server.tcps_sc_stale + server.tcps_sc_bucketoverflow + server.tcps_sc_sendcookie > 0;
         if is_complete && pair.finished.iter().all(Cell::get) {
             Ok("complete")
         } else if pair.programs.iter().any(|program| program.aborted.get()) {
@@ -162,7 +172,9 @@ impl Plan {
             Ok("excused: gave up")
         } else if forgot && (server.tcps_sc_badack > 0 || !pair.opened[1].get()) {
             Ok("excused: syncache")
-        } else if stats.iter().any(|s| s.link.lle_timeouts > 0) && !pair.opened.iter().all(Cell::get) {
+        } else if stats.iter().any(|s| s.link.lle_timeouts > 0)
+            && !pair.opened.iter().all(Cell::get)
+        {
             Ok("excused: no neighbour")
         } else {
             let Pair { port, opened, finished, streams, .. } = pair;
@@ -181,7 +193,8 @@ impl Plan {
             host.start_capture(Capture::create(path.with_extension("pcapng"), Framing::Ip)?);
             let mut file = BufWriter::new(File::create(path.with_extension("trace"))?);
             host.trace(move |trace| {
-                let window = trace.info.map(|info| (info.tcpi_state, info.tcpi_snd_cwnd, info.tcpi_snd_wnd));
+                let window =
+                    trace.info.map(|info| (info.tcpi_state, info.tcpi_snd_cwnd, info.tcpi_snd_wnd));
                 let (at, port) = (trace.at - start, trace.local.port().min(trace.peer.port()));
                 writeln!(file, "{at:?} {port} {:?} {window:?}", trace.kind).unwrap();
             });
@@ -198,7 +211,11 @@ impl Pair {
             Program::draw(dice, &[HalfClose, AfterPeer, Close, Linger]),
         ];
         let streams = [0, 1].map(|from| {
-            let space = |set: Option<u32>, host: usize, name| set.unwrap_or(number(&sysctls[host], name));
+            let space = |set: Option<u32>, host: usize, name| {
+                let allowed =
+                    set.filter(|&size| size <= number(&sysctls[host], "kern.ipc.maxsockbuf"));
+                allowed.unwrap_or(number(&sysctls[host], name))
+            };
             let sndbuf = space(programs[from].sndbuf, from, "net.inet.tcp.sendspace");
             let rcvbuf = space(programs[1 - from].rcvbuf, 1 - from, "net.inet.tcp.recvspace");
             // Tiny buffers get short streams, which keeps every seed cheap.
@@ -206,7 +223,8 @@ impl Pair {
             let most = sndbuf.min(rcvbuf).saturating_mul(30).min(longest);
             // A client that says nothing never learns that its handshake was forgotten.
             let least = u32::from(from == 0);
-            let len = if dice.percent(30) { dice.wide(least..=most) } else { dice.even(least..=most) };
+            let len =
+                if dice.percent(30) { dice.wide(least..=most) } else { dice.even(least..=most) };
             Stream::draw(dice, len)
         });
         Self {
@@ -223,13 +241,16 @@ impl Pair {
     async fn play(&self, host: &Host, side: usize, addrs: [IpAddr; 2]) {
         if let Some(socket) = self.open(host, side, addrs).await {
             self.opened[side].set(true);
-            self.programs[side].run(host, socket, &self.streams[side], &self.streams[1 - side]).await;
+            self.programs[side]
+                .run(host, socket, &self.streams[side], &self.streams[1 - side])
+                .await;
         }
         self.finished[side].set(true);
     }
 
     async fn open(&self, host: &Host, side: usize, addrs: [IpAddr; 2]) -> Option<Socket> {
-        let names = [SocketAddr::new(addrs[0], self.port + 100), SocketAddr::new(addrs[1], self.port)];
+        let names =
+            [SocketAddr::new(addrs[0], self.port + 100), SocketAddr::new(addrs[1], self.port)];
         let socket = host.socket(Family::of(addrs[0]), Protocol::Tcp).unwrap();
         self.programs[side].configure(&socket);
         if self.simultaneous_open {

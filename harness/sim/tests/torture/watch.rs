@@ -45,10 +45,12 @@ impl Watch {
             watch.fault = watch.fault.take().or(verdict.err());
             true
         });
-        let (watch, hosts) = (shared.clone(), hosts.clone().map(|host| (link.interface(&host), host)));
+        let (watch, hosts) =
+            (shared.clone(), hosts.clone().map(|host| (link.interface(&host), host)));
         sim.check_each_step(move || {
             for (index, (interface, host)) in hosts.iter().enumerate() {
-                let is_drained = check(host, *interface).map_err(|why| format!("{}: {why}", host.name()))?;
+                let is_drained =
+                    check(host, *interface).map_err(|why| format!("{}: {why}", host.name()))?;
                 let watch = &mut *watch.borrow_mut();
                 if is_drained {
                     watch.queued_mtu[index] = watch.mtu;
@@ -108,7 +110,9 @@ impl Watch {
             return Err(format!("port {port}: the ACK went back from {} to {acked}", end.acked));
         }
         if let Some(before) = end.edge.filter(|&before| self.knows_scale && edge + slack < before) {
-            return Err(format!("port {port}: host {from}'s right edge went from {before} to {edge}"));
+            return Err(format!(
+                "port {port}: host {from}'s right edge went from {before} to {edge}"
+            ));
         }
         (end.acked, end.edge) = (acked, Some(edge));
         Ok(())

@@ -76,7 +76,8 @@ fn draw_mtu(dice: &mut Dice, least: u32) -> u32 {
 
 fn hardware(dice: &mut Dice) -> LinkConfig {
     let limit = dice.wide(2..=256) as usize;
-    let queues = [Queue::Device, Queue::DropTail { limit }, Queue::Ecn { limit, threshold: limit / 4 }];
+    let queues =
+        [Queue::Device, Queue::DropTail { limit }, Queue::Ecn { limit, threshold: limit / 4 }];
     let mut link = LinkConfig::default()
         .rate(dice.pick(&[1_000_000, 10_000_000, 100_000_000, 10_000_000_000, u64::MAX]))
         // With no delay at all, two SYNs could not cross.
