@@ -4,6 +4,7 @@
 mod advisories;
 mod buffers;
 mod endurance;
+mod findings;
 mod ip;
 mod rig;
 mod scenarios;

@@ -3,11 +3,10 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use bsdnet::{Errno, Shutdown, Sysctls, opt};
+use bsdnet::{Errno, Sysctls, opt};
 use bsdnet_sim::LinkConfig;
-use etherparse::TcpOptionElement::WindowScale;
 
-use crate::rig::{MSS, Peer, Rig, millis, secs, text};
+use crate::rig::{MSS, Rig, millis, secs, text};
 
 #[test]
 fn a_sender_does_not_wait_for_the_delayed_ack_of_a_small_window() {
@@ -134,62 +133,4 @@ fn a_round_trip_of_zero_never_closes_the_congestion_window() {
         rig.transfer(&client, &server, 100_000_000);
         assert!(least.get() >= 1448 && rig.friend.stats().tcp.tcps_fastrexmit > 10, "{algorithm}");
     }
-}
-
-/// Each sets FIN on every ACK, and an early FIN calls for an ACK.
-#[test]
-fn two_ends_that_have_closed_and_lack_data_do_not_answer_each_other_for_ever() {
-    let mut rig = Rig::new("");
-    let listener = rig.listen();
-    let (client, server) = rig.pair(&listener);
-    rig.link.change(|link| link.delay(millis(1)).up(false)).unwrap();
-    [&client, &server].into_iter().for_each(|end| rig.write(end, 100));
-    rig.link.change(|link| link.up(true)).unwrap();
-    [&client, &server].into_iter().for_each(|end| end.shutdown(Shutdown::Write).unwrap());
-    rig.wait(secs(2));
-    assert!(rig.tcp().tcps_sndtotal < 12, "{} packets", rig.tcp().tcps_sndtotal);
-    assert_eq!((rig.read(&client), rig.read(&server)), (Ok(text(1, 100)), Ok(text(1, 100))));
-}
-
-/// Without timestamps no ACK of a retransmission can be timed, so the backoff only grows.
-#[test]
-fn a_connection_that_makes_progress_does_not_time_out() {
-    let mut rig = Rig::new("initcwnd_segments=20");
-    let listener = rig.listen();
-    let (peer, socket) = rig.accept(&listener, 0);
-    rig.write(&socket, 20 * MSS);
-    for acked in 1..20 {
-        let timeouts = rig.tcp().tcps_rexmttimeo;
-        while rig.tcp().tcps_rexmttimeo == timeouts {
-            assert_eq!(rig.read(&socket), Err(Errno::EWOULDBLOCK), "after {timeouts} timeouts");
-            rig.wait(secs(1));
-        }
-        peer.ack(&mut rig, 1 + acked * MSS);
-    }
-    rig.wait(secs(13 * 64));
-    assert_eq!(rig.read(&socket), Err(Errno::ETIMEDOUT));
-}
-
-#[test]
-fn tail_loss_probes_that_achieve_nothing_do_not_put_off_the_timeout() {
-    let mut rig = Rig::new("tlp=1");
-    let listener = rig.listen();
-    let (peer, socket) = rig.accept(&listener, 0);
-    rig.write(&socket, 5 * MSS);
-    for _ in 0..100 {
-        rig.wait(millis(10));
-        peer.ack(&mut rig, 1 + MSS);
-    }
-    assert!(rig.tcp().tcps_tlpresends == 1 && rig.tcp().tcps_rexmttimeo > 0, "{:?}", rig.tcp());
-}
-
-#[test]
-fn the_challenge_ack_of_a_half_open_connection_scales_its_window() {
-    let mut rig = Rig::new("recvspace=4096");
-    let _listener = rig.listen();
-    let mut peer = Peer::new(0);
-    let answer = peer.syn(&mut rig, &[WindowScale(0)]).unwrap();
-    assert!(answer.options_iterator().any(|option| option == Ok(WindowScale(8))));
-    peer.data(&mut rig, 100_000, 1);
-    assert_eq!((answer.window_size, rig.last_header().window_size), (4096, 4096 >> 8));
 }

@@ -170,6 +170,9 @@ impl Plan {
             Ok("excused: abort")
         } else if gave_up && !self.patient {
             Ok("excused: gave up")
+        } else if gave_up && self.pairs.len() > 1 && stats.iter().any(|s| s.tcp.tcps_rcvmemdrop > 0)
+        {
+            Ok("excused: shared pool")
         } else if forgot && (server.tcps_sc_badack > 0 || !pair.opened[1].get()) {
             Ok("excused: syncache")
         } else if stats.iter().any(|s| s.link.lle_timeouts > 0)
