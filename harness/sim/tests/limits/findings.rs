@@ -1,6 +1,6 @@
 //! Faults of the kinds that the campaign and the fuzzers find, each in its smallest form.
 
-use bsdnet::{Errno, Family, Protocol, Shutdown, TcpState};
+use bsdnet::{Errno, Family, MsgFlags, Protocol, Shutdown, TcpState};
 use etherparse::TcpOptionElement::WindowScale;
 
 use crate::rig::{MSS, PORT, Peer, Rig, millis, secs, text};
@@ -103,10 +103,9 @@ fn a_tail_loss_probe_into_a_closed_window_leaves_only_the_persist_timer() {
     let (peer, socket) = rig.accept(&listener, 0);
     rig.write(&socket, 1);
     rig.wait(millis(10));
-    peer.ack(&mut rig, 2);
-    rig.write(&socket, MSS);
-    peer.send(&mut rig, 1, 2, 1, |th| th.window_size = 1);
-    peer.send(&mut rig, 2, 2, 0, |th| th.window_size = 0);
+    peer.send(&mut rig, 1, 2, 0, |th| th.window_size = 0);
+    // Urgent data forces one byte out, which sets the probe's timer.
+    assert_eq!(rig.sim.run(socket.send(b"urgent", MsgFlags::OOB)), Ok(Ok(6)));
     rig.wait(secs(6));
     let tcp = rig.tcp();
     assert_eq!((tcp.tcps_tlpresends, tcp.tcps_rexmttimeo, tcp.tcps_persisttimeo), (1, 0, 1));

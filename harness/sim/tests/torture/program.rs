@@ -83,6 +83,8 @@ pub enum Abort {
 pub struct Program {
     pub sndbuf: Option<u32>,
     pub rcvbuf: Option<u32>,
+    /// How long it leaves its input unread at first.
+    pub late: Duration,
     nodelay: bool,
     nopush: bool,
     noopt: bool,
@@ -99,6 +101,7 @@ impl Program {
         Self {
             sndbuf: dice.percent(30).then(|| dice.wide(1..=1 << 22)),
             rcvbuf: dice.percent(40).then(|| dice.wide(1..=1 << 22)),
+            late: Duration::ZERO,
             nodelay: dice.percent(40),
             nopush: dice.percent(5),
             noopt: dice.percent(3),
@@ -177,6 +180,7 @@ impl Program {
     async fn read(&self, host: &Host, dice: Dice, socket: &Socket, stream: &Stream) {
         let to_the_end = matches!(self.ending, Ending::HalfClose | Ending::AfterPeer);
         let (mut pace, mut buf) = (Pace::draw(dice, stream.len), vec![0; stream.len + 1]);
+        host.sleep(self.late).await;
         while to_the_end || stream.read.get() < stream.len {
             let at = stream.read.get();
             let len = pace.next(host).await.min(stream.len - at).max(1);

@@ -209,11 +209,11 @@ impl Plan {
 impl Pair {
     fn draw(dice: &mut Dice, port: u16, sysctls: &[Sysctls; 2], loopback: bool) -> Self {
         use Ending::{AfterPeer, Close, HalfClose, Linger};
-        let programs = [
+        let mut programs = [
             Program::draw(dice, &[HalfClose, HalfClose, Close, Linger]),
             Program::draw(dice, &[HalfClose, AfterPeer, Close, Linger]),
         ];
-        let streams = [0, 1].map(|from| {
+        let mut streams = [0, 1].map(|from| {
             let space = |set: Option<u32>, host: usize, name| {
                 let allowed =
                     set.filter(|&size| size <= number(&sysctls[host], "kern.ipc.maxsockbuf"));
@@ -230,6 +230,12 @@ impl Pair {
                 if dice.percent(30) { dice.wide(least..=most) } else { dice.even(least..=most) };
             Stream::draw(dice, len)
         });
+        if dice.percent(5) {
+            // The window closes just short of the end, so that probes carry the FIN.
+            let room = dice.wide(1..=60);
+            (programs[1].rcvbuf, programs[1].late) = (Some(room), Duration::from_secs(12));
+            streams[0] = Stream::draw(dice, room + 1);
+        }
         Self {
             port,
             delay: dice.pick(&[0, 1]) * dice.micros(1..=1_000_000),
