@@ -130,7 +130,7 @@ impl Handle {
     }
 
     pub fn write(&self, state: &mut State, bufs: &[IoSlice<'_>]) -> io::Result<usize> {
-        state.check_running()?;
+        state.check_running().map_err(|stopped| self.cause(state).map_or(stopped, io_error))?;
         let (stack, now) = state.stack();
         let outcome = stack.send_vectored(now, self.socket, bufs, MsgFlags::empty());
         self.with_cause(state, outcome)
@@ -140,18 +140,20 @@ impl Handle {
     /// second reader the end of the file: that would pass a truncated stream off as whole.
     fn with_cause(&self, state: &mut State, outcome: Result<usize, Errno>) -> io::Result<usize> {
         use Errno::{ENOBUFS, ENOTCONN, EPIPE, EWOULDBLOCK};
-        let outcome = outcome.map_err(|errno| match errno {
-            // BSD tells a writer that the pipe is broken, and keeps the reason for a reader.
-            EPIPE => state.stack().0.take_error(self.socket).ok().flatten().unwrap_or(EPIPE),
-            other => other,
-        });
-        let cause = &mut state.slot(self.socket).error;
         match outcome {
-            Ok(0) | Err(EPIPE | ENOTCONN) => cause.map_or(outcome, Err),
+            Ok(0) | Err(EPIPE | ENOTCONN) => self.cause(state).map_or(outcome, Err),
             Ok(_) | Err(EWOULDBLOCK | ENOBUFS) => outcome,
-            Err(errno) => Err(*cause.get_or_insert(errno)),
+            Err(errno) => Err(*state.slot(self.socket).error.get_or_insert(errno)),
         }
         .map_err(io_error)
+    }
+
+    /// What ended the stream. BSD tells a writer only that the pipe is broken, so it is fetched.
+    fn cause(&self, state: &mut State) -> Option<Errno> {
+        let pending = state.stack().0.take_error(self.socket).ok().flatten();
+        let cause = &mut state.slot(self.socket).error;
+        *cause = cause.or(pending);
+        *cause
     }
 
     pub fn take_error(&self) -> io::Result<Option<io::Error>> {

@@ -115,6 +115,18 @@ fn a_reset_reaches_every_waiter() {
 }
 
 #[test]
+fn the_first_cause_is_the_one_that_is_reported() {
+    let net = Net::new();
+    let (mut client, server) = net.connection();
+    server.set_option(opt::SO_LINGER, Some(Duration::ZERO)).unwrap();
+    drop(server);
+    net.to_client.unplug();
+    eventually(|| UdpSocket::bind(&net.client, (CLIENT, 0)).err());
+    assert_eq!(kind(client.write(b"x")), ErrorKind::ConnectionReset);
+    assert_eq!(kind(client.read(&mut [0])), ErrorKind::ConnectionReset);
+}
+
+#[test]
 fn a_timeout_reaches_every_waiter() {
     let net = Net::new();
     let (client, _server) = net.connection();
