@@ -66,6 +66,24 @@ fn the_rows_in_process_need_no_privilege() {
 }
 
 #[test]
+fn without_a_tun_device_it_runs_the_rest_and_says_what_is_missing() {
+    if !(have_program("unshare") && have_program("mount") && have_tun()) {
+        return;
+    }
+    let script = format!("mount -t tmpfs none /dev/net && exec \"$0\" {BRIEFLY} rr");
+    let table = stdout(Command::new("unshare").args([
+        "-rm",
+        "sh",
+        "-c",
+        &script,
+        env!("CARGO_BIN_EXE_bsdnet"),
+    ]));
+    let rows: Vec<_> = table.lines().filter(|line| line.starts_with("rr ")).collect();
+    assert!(rows[0].contains("loopback") && !rows.iter().any(|row| row.contains("tun")), "{table}");
+    assert!(table.contains("left out: the rows over TUN") && table.contains("modprobe tun"));
+}
+
+#[test]
 fn an_idle_connection_takes_at_most_a_kibibyte() {
     let report = stdout(&mut bsdnet("bench footprint --idle 100000 --json"));
     let report: Value = serde_json::from_str(&report).unwrap();
