@@ -116,6 +116,11 @@ impl Tcp<'_> {
         }
         let mut todrop = self.tp.rcv_nxt.since(th.seq);
         if todrop == 0 {
+            if th.has(Th::SYN) {
+                // Departure: this is not the SYN that we answered, so its data is of no stream
+                // of ours. FreeBSD takes it, one byte out of place.
+                (seg.data, th.flags) = (seg.data.take(0), th.flags - Th::FIN);
+            }
             return Continue(());
         }
         if th.has(Th::SYN) {
