@@ -60,7 +60,8 @@ fn contents(pool: &Pool, chain: &Chain) -> Vec<u8> {
 fn a_sockbuf_is_a_queue_of_bytes_whose_copies_never_change_and_whose_pool_drains() {
     fn property(pool_kind: u8, steps: Vec<(u8, u16, u16)>) {
         let limit = if pool_kind.is_multiple_of(4) { 1 << 30 } else { 100_000 };
-        let mut pool = if pool_kind.is_multiple_of(2) { Pool::growing(limit) } else { Pool::fixed(limit) };
+        let mut pool =
+            if pool_kind.is_multiple_of(2) { Pool::growing(limit) } else { Pool::fixed(limit) };
         let mut sb = Sockbuf::new(1 << 20, 1, SbLimits { sb_max: 1 << 23, sb_efficiency: 8 });
         let mut model = VecDeque::<u8>::new();
         let mut copies: Vec<(Chain, Vec<u8>)> = Vec::new();
