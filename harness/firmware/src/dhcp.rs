@@ -1,15 +1,18 @@
 //! An address from DHCP, by the `edge-dhcp` crate, and a fixed one for as long as there is none.
 
 use core::convert::Infallible;
-use core::net::Ipv4Addr;
+use core::net::{Ipv4Addr, SocketAddr};
 use core::pin::pin;
 
 use bsdnet_embedded::{Error, Net, UdpSocket};
 use edge_dhcp::client::Client;
 use edge_dhcp::io::DEFAULT_CLIENT_PORT;
 use edge_dhcp::io::client::Lease;
+use edge_dhcp::{DhcpOption, Packet};
+use edge_nal::{UdpReceive, UdpSend};
 use embassy_futures::select::{Either, select};
 use embassy_time::Timer;
+use embedded_io_async::ErrorType;
 use rand_xoshiro::Xoroshiro64StarStar;
 use rand_xoshiro::rand_core::SeedableRng;
 
@@ -28,8 +31,36 @@ struct Config {
     gateway: Option<Ipv4Addr>,
 }
 
+/// A socket that passes on only well-formed replies. `edge-dhcp` gives up at any other datagram,
+/// and panics at one that names no server.
+struct Replies<'a>(UdpSocket<'a>);
+
+impl ErrorType for Replies<'_> {
+    type Error = Error;
+}
+
+impl UdpSend for Replies<'_> {
+    fn send(&mut self, remote: SocketAddr, data: &[u8]) -> impl Future<Output = Result<(), Error>> {
+        self.0.send_to(data, remote)
+    }
+}
+
+impl UdpReceive for Replies<'_> {
+    async fn receive(&mut self, buf: &mut [u8]) -> Result<(usize, SocketAddr), Error> {
+        loop {
+            let datagram = self.0.recv_from(buf).await?;
+            if Packet::decode(&buf[..datagram.len]).is_ok_and(|reply| {
+                reply.options.iter().any(|option| matches!(option, DhcpOption::ServerIdentifier(_)))
+            }) {
+                return Ok((datagram.len, datagram.from));
+            }
+        }
+    }
+}
+
 pub async fn keep_address(net: &Net, mac: [u8; 6]) -> Result<Infallible, Error> {
-    let mut socket = UdpSocket::bind(net, (Ipv4Addr::UNSPECIFIED, DEFAULT_CLIENT_PORT).into())?;
+    let mut socket =
+        Replies(UdpSocket::bind(net, (Ipv4Addr::UNSPECIFIED, DEFAULT_CLIENT_PORT).into())?);
     let mut client =
         Client::new(Xoroshiro64StarStar::from_seed((board::random() as u64).to_le_bytes()), mac);
     let (mut buf, mut current) = ([0; MESSAGE_LEN], None);

@@ -1,7 +1,7 @@
 //! Each test has `harness/firmware/run` boot the firmware and run that same test again beside it.
 
 use std::io::{Read, Write};
-use std::net::{Ipv4Addr, Shutdown, TcpStream};
+use std::net::{Ipv4Addr, Shutdown, TcpStream, UdpSocket};
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
@@ -126,6 +126,21 @@ fn dnsmasq_leases_it_an_address() {
             page(addr);
         });
     }
+}
+
+#[test]
+fn an_offer_that_names_no_server_is_ignored() {
+    beside_firmware(&[], |addr| {
+        let server = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 67)).unwrap();
+        server.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        // The discover's fixed part, made a reply, and then only the type of message.
+        let mut head = [0; 240];
+        server.recv(&mut head).unwrap();
+        head[0] = 2;
+        server.send_to(&[&head[..], &[53, 1, 2, 255]].concat(), (addr, 68)).unwrap();
+        server.recv(&mut head).expect("another discover");
+        page(addr);
+    });
 }
 
 #[test]
