@@ -56,8 +56,8 @@ impl Stack {
         let addr = |at| IpAddr::V4(Ipv4Addr::from_bits(be32(fixed, at)));
         let (tos, ttl, proto) = (fixed[1], fixed[8], fixed[9]);
         let ip = IpHeader { src: addr(12), dst: addr(16), proto, tos, ttl };
-        let Some(cast) = self.ip_accept(ifp, &ip) else { return };
         let payload = packet.take(len).skip(hlen);
+        let Some(cast) = self.ip_accept(ifp, &ip, payload) else { return };
         let rx = Received { ip, ifp, cast, checksum, raw_header, payload };
 
         let ip_off = be16(fixed, 6);
@@ -70,7 +70,12 @@ impl Stack {
 
     /// Whom the packet is for, if it is for us and its addresses are possible.
     #[inline]
-    pub(super) fn ip_accept(&mut self, ifp: Interface, ip: &IpHeader) -> Option<Cast> {
+    pub(super) fn ip_accept(
+        &mut self,
+        ifp: Interface,
+        ip: &IpHeader,
+        payload: Data<'_>,
+    ) -> Option<Cast> {
         let (routes, stat) = (&self.net.routes, self.net.stats.ip_of(ip.dst));
         let from_outside = ifp != Interface::LOOPBACK;
         let forged = from_outside && (ip.dst.is_loopback() || routes.in_localip(ip.src));
@@ -83,8 +88,12 @@ impl Stack {
             Some(Cast::Group)
         } else if self.socks.has_transparent() {
             Some(Cast::Foreign)
+        } else if self.net.ifnet(ifp).config.ethernet.is_some() && is_dhcp_reply(ip, payload) {
+            // A server may write to the address that it offers (RFC 2131, section 4.1). FreeBSD's
+            // client reads that through BPF. Here it goes to the socket, as a broadcast would.
+            Some(Cast::Group)
         } else {
-            stat.ips_cantforward += 1;
+            self.net.stats.ip_of(ip.dst).ips_cantforward += 1;
             None
         }
     }
@@ -106,6 +115,13 @@ impl Stack {
             }
         }
     }
+}
+
+fn is_dhcp_reply(ip: &IpHeader, payload: Data<'_>) -> bool {
+    const BOOTPS_TO_BOOTPC: [u8; 4] = [0, 67, 0, 68];
+    ip.dst.is_ipv4()
+        && ip.proto == IPPROTO_UDP
+        && payload.contiguous().starts_with(&BOOTPS_TO_BOOTPC)
 }
 
 /// Whether the options are well formed and harmless. None is acted on, and a source route is

@@ -39,8 +39,8 @@ impl Stack {
         if is_mapped(ip.src) || is_mapped(ip.dst) {
             return stat.ips_badaddr += 1;
         }
-        let Some(cast) = self.ip_accept(ifp, &ip) else { return };
         let payload = packet.take(len).skip(40);
+        let Some(cast) = self.ip_accept(ifp, &ip, payload) else { return };
         self.ip6_extensions(
             Received { ip, ifp, cast, checksum, raw_header: fixed, payload },
             bytes,

@@ -217,6 +217,20 @@ fn groups_need_no_resolution_and_a_broadcast_needs_no_address() {
 }
 
 #[test]
+fn only_dhcp_is_heard_at_an_address_that_is_not_ours_yet() {
+    let mut host = host("");
+    for (port, expected) in [(68, Ok(5)), (69, Err(Errno::EWOULDBLOCK))] {
+        let so = host.stack.socket(Family::Inet, Protocol::Udp).unwrap();
+        host.stack.bind(so, (Ipv4Addr::UNSPECIFIED, port).into()).unwrap();
+        let ip = PacketBuilder::ethernet2(PEER_MAC, OUR_MAC).ipv4(PEER.octets(), DEAD.octets(), 64);
+        let mut frame = Vec::new();
+        ip.udp(67, port).write(&mut frame, b"offer").unwrap();
+        host.input(&frame);
+        assert_eq!(host.stack.recv(host.now, so, &mut [0; 9], MsgFlags::empty()), expected);
+    }
+}
+
+#[test]
 fn a_link_that_comes_up_is_learned_afresh() {
     let mut host = host("");
     resolve_peer(&mut host);
