@@ -1,6 +1,7 @@
 //! Faults of the kinds that the campaign and the fuzzers find, each in its smallest form.
 
 use bsdnet::{Errno, Family, MsgFlags, Protocol, Shutdown, TcpState};
+use bsdnet_sim::Socket;
 use etherparse::TcpOptionElement::WindowScale;
 
 use crate::rig::{MSS, PORT, Peer, Rig, millis, secs, text};
@@ -63,14 +64,29 @@ fn the_challenge_ack_of_a_half_open_connection_scales_its_window() {
     assert_eq!((answer.window_size, rig.last_header().window_size), (4096, 4096 >> 8));
 }
 
-#[test]
-fn the_challenge_ack_of_a_simultaneous_open_scales_its_window() {
-    let mut rig = Rig::new("recvspace=4096");
+/// A connection whose SYN has crossed the peer's.
+fn cross_syns(rig: &mut Rig) -> (Peer, Socket) {
     let (mut peer, socket) = (Peer::new(0), rig.host.socket(Family::Inet, Protocol::Tcp).unwrap());
     socket.bind((rig.host.addr(), PORT)).unwrap();
     rig.host.with_stack(|stack, now| stack.connect(now, socket.handle(), peer.addr)).unwrap();
-    peer.syn(&mut rig, &[WindowScale(0)]).unwrap();
+    peer.syn(rig, &[WindowScale(0)]).unwrap();
     assert_eq!(socket.tcp_info().unwrap().tcpi_state, TcpState::SynReceived);
+    (peer, socket)
+}
+
+#[test]
+fn the_data_of_a_second_syn_does_not_enter_the_stream() {
+    let mut rig = Rig::new("");
+    let (peer, socket) = cross_syns(&mut rig);
+    peer.send(&mut rig, 1, 1, 10, |th| (th.syn, th.fin) = (true, true));
+    peer.ack(&mut rig, 1);
+    assert_eq!(rig.read(&socket), Err(Errno::EWOULDBLOCK));
+}
+
+#[test]
+fn the_challenge_ack_of_a_simultaneous_open_scales_its_window() {
+    let mut rig = Rig::new("recvspace=4096");
+    let (peer, _socket) = cross_syns(&mut rig);
     peer.send(&mut rig, 100, 1, 0, |th| th.rst = true);
     assert_eq!(rig.last_header().window_size, 4096 >> 8);
 }
