@@ -136,3 +136,18 @@ fn coalescing_leaves_memory_to_deliver_what_it_holds() {
     peer.data(&mut rig, 1, MSS);
     assert_eq!(rig.read(&socket), Ok(text(1, MSS)));
 }
+
+/// An ACK from beyond the window is answered and not heeded, so the FIN would be sent again, and
+/// answered again. Over loopback, `shutdown` would never return.
+#[test]
+fn acks_stay_in_a_closed_window_that_urgent_data_has_overrun() {
+    let mut rig = Rig::new("");
+    let listener = rig.listen();
+    let (peer, socket) = rig.accept(&listener, 0);
+    peer.data(&mut rig, 1, 1);
+    peer.send(&mut rig, 2, 1, 0, |th| th.window_size = 0);
+    assert_eq!(rig.sim.run(socket.send(b"!", MsgFlags::OOB)), Ok(Ok(1)));
+    peer.send(&mut rig, 2, 1, 0, |th| (th.window_size, th.fin) = (0, true));
+    let ack = rig.last_header();
+    assert_eq!((ack.sequence_number.wrapping_sub(peer.iss), ack.acknowledgment_number), (1, 3));
+}

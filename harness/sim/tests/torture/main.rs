@@ -11,9 +11,12 @@ mod watch;
 mod weather;
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::ops::Range;
 use std::panic::catch_unwind;
 use std::path::Path;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use run::{Plan, Tally};
 
@@ -57,12 +60,33 @@ fn attempt(seed: u64, records: Option<&Path>) -> Result<Tally, String> {
     catch_unwind(|| Plan::draw(seed).run(records)).unwrap_or_else(|_| Err("panicked".into()))
 }
 
+/// Names the seed, if one call never returns. Loopback delivers within the call that sent, so an
+/// endless exchange there takes no steps that could be counted.
+fn watchdog() -> mpsc::Sender<u64> {
+    let (started, seeds) = mpsc::channel();
+    std::thread::spawn(move || {
+        let mut seed = 0;
+        loop {
+            match seeds.recv_timeout(Duration::from_secs(300)) {
+                Ok(next) => seed = next,
+                Err(RecvTimeoutError::Disconnected) => return,
+                Err(RecvTimeoutError::Timeout) => break,
+            }
+        }
+        let _ = writeln!(std::io::stderr(), "seed {seed}: a call does not return");
+        std::process::exit(1);
+    });
+    started
+}
+
 #[test]
 fn no_byte_is_lost_and_nothing_hangs() {
     let seeds = seeds();
     let count = seeds.end - seeds.start;
     let (mut total, mut failures) = (BTreeMap::<_, u64>::new(), Vec::new());
+    let started = watchdog();
     for seed in seeds {
+        started.send(seed).unwrap();
         let outcome = attempt(seed, None);
         if outcome.is_err() || count == 1 {
             let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("torture-{seed}"));
