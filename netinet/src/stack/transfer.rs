@@ -63,7 +63,8 @@ impl Stack {
 
     /// [`send`](Self::send) as a blocking socket does it: pending until all is queued. Call it
     /// again with the same `uio` after the socket's next event. The count is `uio.offset`, and is
-    /// short only if the connection was lost on the way.
+    /// short only if the connection was lost on the way. Any result ends the operation: it takes
+    /// a new `uio` to learn of that error.
     ///
     /// # Errors
     /// As for `send`.
