@@ -153,10 +153,14 @@ impl Tcp<'_> {
     /// is not while we retransmit, and `snd_max` is not after a window probe.
     #[inline]
     pub(in crate::tcp) fn empty_segment_seq(&self) -> crate::tcp::seq::Seq {
-        if self.tp.t_timers.is_active(TcpTimer::Persist) {
-            self.tp.snd_nxt
+        let tp = &*self.tp;
+        if tp.t_timers.is_active(TcpTimer::Persist) {
+            tp.snd_nxt
+        } else if self.so.so_snd.sbavail() > tp.snd_wnd {
+            // Urgent data, or a window that shrank, can also leave `snd_max` beyond the edge.
+            tp.snd_max.min(tp.snd_una + tp.snd_wnd)
         } else {
-            self.tp.snd_max
+            tp.snd_max
         }
     }
 
