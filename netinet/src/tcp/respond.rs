@@ -12,7 +12,7 @@ use super::var::Tf;
 use crate::in_pcb::{Endpoints, IpOptions};
 use crate::ip::{IPPROTO_TCP, Reply};
 use crate::net::Net;
-use crate::trace::{SendReason, TraceKind};
+use crate::trace::{SendReason, TcpTimer, TraceKind};
 
 /// A connection's allowance of challenge ACKs (RFC 5961, section 7).
 #[derive(Clone, Copy, Default)]
@@ -98,7 +98,9 @@ impl Tcp<'_> {
 
     /// Tells the peer that we have given the connection up.
     pub(super) fn tcp_send_reset(&mut self) {
-        let (seq, ack) = (self.empty_segment_seq(), self.tp.rcv_nxt);
+        let tp = &*self.tp;
+        let seq = if tp.t_timers.is_active(TcpTimer::Persist) { tp.snd_nxt } else { tp.snd_max };
+        let ack = tp.rcv_nxt;
         let th = TcpHdr { seq, ack, flags: Th::RST | Th::ACK, ..TcpHdr::default() };
         let mut to = TcpOpt { ts: self.options(th.flags).ts, ..TcpOpt::default() };
         self.net.tcp_respond(&self.inp.inc, self.inp.options, th, &mut to, SendReason::Reset);

@@ -152,7 +152,7 @@ impl Tcp<'_> {
     /// The number for a segment that takes none. It must be in the peer's window, which `snd_nxt`
     /// is not while we retransmit, and `snd_max` is not after a window probe.
     #[inline]
-    pub(in crate::tcp) fn empty_segment_seq(&self) -> crate::tcp::seq::Seq {
+    fn empty_segment_seq(&self) -> crate::tcp::seq::Seq {
         let tp = &*self.tp;
         if tp.t_timers.is_active(TcpTimer::Persist) {
             tp.snd_nxt
