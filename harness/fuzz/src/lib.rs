@@ -76,8 +76,9 @@ impl Machine {
 
     /// With every socket closed and the peer silent, the timers must come to an end and leave
     /// nothing behind. Some are restarted every few milliseconds, so time passes in strides.
+    /// A stride runs each timer once, and ARP alone may be set to try 255 times.
     pub fn drain(mut self) {
-        for _ in 0..200 {
+        for _ in 0..1000 {
             self.transmit(|_| {});
             self.wait(Duration::from_secs(24 * 3600));
             self.check();
