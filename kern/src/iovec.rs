@@ -46,6 +46,8 @@ impl<B: Deref<Target = [u8]>> Buffers for &[B] {
 #[derive(Clone, Copy)]
 pub struct Iovec<'a> {
     buffers: &'a dyn Buffers,
+    /// Most writes have no other, and so never ask `buffers`.
+    first: &'a [u8],
     count: usize,
     len: usize,
 }
@@ -55,12 +57,14 @@ impl<'a> Iovec<'a> {
     #[inline]
     pub fn new<B: Deref<Target = [u8]>>(buffers: &'a &'a [B]) -> Self {
         let len = buffers.iter().map(|buffer| buffer.len()).fold(0, usize::saturating_add);
-        Self { buffers, count: buffers.len(), len }
+        let first = buffers.first().map_or(&[][..], |first| first);
+        Self { buffers, first, count: buffers.len(), len }
     }
 
     /// Borrows one `buffer` that need not be copied.
     pub fn handed_over(buffer: &'a HandedOver<'a>) -> Self {
-        Self { buffers: buffer, count: 1, len: buffer.buffer(0).len() }
+        let first = buffer.buffer(0);
+        Self { buffers: buffer, first, count: 1, len: first.len() }
     }
 
     /// See [`Buffers::attach`].
@@ -78,6 +82,7 @@ impl<'a> Iovec<'a> {
     /// Each in turn.
     #[inline]
     pub fn iter(self) -> impl Iterator<Item = &'a [u8]> {
-        (0..self.count).map(move |index| self.buffers.buffer(index))
+        (0..self.count)
+            .map(move |index| if index == 0 { self.first } else { self.buffers.buffer(index) })
     }
 }

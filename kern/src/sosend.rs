@@ -54,6 +54,9 @@ pub fn sosend(
             pass = MsgFlags::empty();
         }
         pr.pru_send(len, pass);
+        if len as usize == resid {
+            return Poll::Ready(Ok(uio.offset));
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use core::net::IpAddr;
 
 use siphasher::sip::SipHasher24;
 
+use crate::SHORTCUTS;
 use crate::wire::Endpoints;
 
 /// What a hash is for. Hashes for one purpose reveal nothing about those for another.
@@ -34,6 +35,14 @@ impl Key {
     pub fn hash(&self, domain: Domain, inc: &Endpoints, extra: u64) -> u64 {
         let mut hasher = SipHasher24::new_with_keys(self.0[0], self.0[1]);
         hasher.write_u64(extra << 8 | domain as u64);
+        let ports = u32::from(inc.lport) << 16 | u32::from(inc.fport);
+        if SHORTCUTS && let (IpAddr::V4(ours), IpAddr::V4(theirs)) = (inc.laddr, inc.faddr) {
+            // The same bytes as below, but here the compiler knows how many they are.
+            hasher.write_u32(ours.to_bits());
+            hasher.write_u32(theirs.to_bits());
+            hasher.write_u32(ports);
+            return hasher.finish();
+        }
         for addr in [&inc.laddr, &inc.faddr] {
             match addr {
                 IpAddr::V4(addr) => hasher.write_u32(addr.to_bits()),
@@ -41,7 +50,7 @@ impl Key {
                 IpAddr::V6(_) => {}
             }
         }
-        hasher.write_u32(u32::from(inc.lport) << 16 | u32::from(inc.fport));
+        hasher.write_u32(ports);
         hasher.finish()
     }
 

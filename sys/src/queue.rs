@@ -84,6 +84,12 @@ impl Tailq {
         Some(self.first).filter(|&first| first != END)
     }
 
+    /// The newest entry.
+    #[inline]
+    pub fn last(&self) -> Option<u32> {
+        Some(self.last).filter(|&last| last != END)
+    }
+
     /// The entries, oldest first.
     pub fn iter<'a>(&self, links: &'a Links) -> impl Iterator<Item = u32> + use<'a> {
         core::iter::successors(self.first(), |&index| links.next(index))

@@ -16,8 +16,8 @@ use crate::net::{Net, Timer};
 use crate::secrets::Domain;
 use crate::time::Millis;
 use crate::wire::ether::EtherAddr;
-use crate::wire::{Endpoints, Outgoing, is_v6};
-use crate::{Family, INET6, Interface, linked};
+use crate::wire::{Outgoing, is_v6};
+use crate::{INET6, Interface, linked};
 
 /// The time between ARP requests for one address.
 const ARPT_REXMIT: Millis = Millis::from_secs(1);
@@ -155,6 +155,7 @@ impl LlTable {
     }
 
     /// Puts an entry at the end of the queue that it now belongs on.
+    #[cfg_attr(target_pointer_width = "64", inline(always))]
     fn touch(&mut self, index: usize) {
         let lle = &mut self.entries[index];
         let to = match lle.state {
@@ -184,7 +185,7 @@ impl Net {
             .and(lists.try_reserve(upfront))
             .map_err(|_| Errno::ENOBUFS)?;
         if wants_hash && !lists.has_hash() {
-            let secret = self.key.hash(Domain::Neighbours, &Endpoints::unbound(Family::Inet), 0);
+            let secret = self.key.derive(Domain::Neighbours, 0);
             lists.make_hash(limit as usize, upfront, secret as u32);
         }
         Ok(())
@@ -270,6 +271,7 @@ impl Net {
     }
 
     /// Notes that a packet goes to a neighbour.
+    #[cfg_attr(target_pointer_width = "64", inline(always))]
     fn lla_use(&mut self, index: usize) {
         let lle = &mut self.lltable.entries[index];
         lle.used = true;

@@ -8,7 +8,7 @@ use core::net::IpAddr;
 use sys::queue::{Links, Tailq};
 
 use crate::linked::large_tables;
-use crate::{INET6, Interface};
+use crate::{INET6, Interface, SHORTCUTS};
 
 /// The average length of a hash chain when the table is full.
 const CHAIN_LEN: usize = 8;
@@ -104,7 +104,12 @@ impl Lists {
     }
 
     /// Moves an entry to the end of the queue `to`. `on` says which it is on, if any.
+    #[cfg_attr(target_pointer_width = "64", inline)]
     pub fn requeue(&mut self, index: usize, on: &mut Lru, to: Lru) {
+        if SHORTCUTS && self.queue(to).last() == Some(index as u32) {
+            // The last packet went to the same neighbour.
+            return;
+        }
         self.lru[*on as usize].remove(&mut self.lru_links, index as u32);
         self.lru[to as usize].push(&mut self.lru_links, index as u32);
         *on = to;

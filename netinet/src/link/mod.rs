@@ -165,6 +165,12 @@ impl Ifnet {
         self.if_snd.is_empty()
     }
 
+    /// How many are.
+    #[inline]
+    pub fn queued(&self) -> usize {
+        self.if_snd.len()
+    }
+
     /// The place of the packet that was queued last.
     pub fn last_ticket(&self) -> Ticket {
         Ticket(self.departures.wrapping_add(self.if_snd.len() as u32))

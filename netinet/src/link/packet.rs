@@ -3,7 +3,7 @@
 
 use alloc::vec::Vec;
 use core::fmt;
-use core::net::IpAddr;
+use core::net::IpAddr::{V4, V6};
 
 use sys::mbuf::{Chain, Data, Pool};
 use sys::socket::Family;
@@ -12,10 +12,12 @@ use super::{Frame, Ifnet, InterfaceConfig};
 use crate::linked;
 use crate::net::Net;
 use crate::trace::SendReason;
-use crate::wire::ether::{self, ETHERTYPE_ARP, ETHERTYPE_IP, ETHERTYPE_IPV6};
+use crate::wire::ether::{self, ETHERTYPE_ARP, ETHERTYPE_IP, ETHERTYPE_IPV6, EtherAddr};
 use crate::wire::outgoing::{cksum, pseudo};
 use crate::wire::tcp::{TCP_CSUM_OFFSET, USUAL_HEADER_LEN, split_header};
-use crate::wire::{Headers, IPPROTO_ICMPV6, Outgoing, include_router_alert, is_v6, put_u16};
+use crate::wire::{
+    Headers, IPPROTO_ICMPV6, IPPROTO_TCP, IpHeader, Outgoing, include_router_alert, is_v6, put_u16,
+};
 use crate::{Completion, INET6, Interface, SHORTCUTS};
 
 /// The packet that a device has been lent: its headers, and how much data goes with them.
@@ -69,57 +71,76 @@ impl Wire {
             && m.transport.len() == USUAL_HEADER_LEN
             && m.csum_offset == Some(TCP_CSUM_OFFSET)
             && m.fragment.is_none();
+        let between = |src, dst| IpHeader { src, dst, proto: IPPROTO_TCP, ..m.ip };
         match (is_usual, m.ip.src, m.ip.dst, device.ethernet) {
-            (true, IpAddr::V4(_), IpAddr::V4(_), None) => self.write(m, device, pool),
-            (true, IpAddr::V4(_), IpAddr::V4(_), Some(_)) => self.write(m, device, pool),
-            (true, IpAddr::V6(_), IpAddr::V6(_), _) if INET6 => self.write(m, device, pool),
+            (true, V4(src), V4(dst), None) => {
+                self.write::<true>(m, between(V4(src), V4(dst)), None, device, pool);
+            }
+            (true, V4(src), V4(dst), Some(shost)) => {
+                self.write::<true>(m, between(V4(src), V4(dst)), Some(shost), device, pool);
+            }
+            (true, V6(src), V6(dst), shost) if INET6 => {
+                self.write::<true>(m, between(V6(src), V6(dst)), shost, device, pool);
+            }
             _ => self.write_any(m, device, pool),
         }
     }
 
     #[inline(never)]
     fn write_any(&mut self, m: &mut Outgoing, device: &InterfaceConfig, pool: &Pool) {
-        self.write(m, device, pool);
+        self.write::<false>(m, m.ip, device.ethernet, device, pool);
     }
 
+    /// `ip` and `ethernet` are those of `m` and `device`, as far as the caller has narrowed them.
     #[inline(always)]
-    fn write(&mut self, m: &mut Outgoing, device: &InterfaceConfig, pool: &Pool) {
+    fn write<const IS_USUAL: bool>(
+        &mut self,
+        m: &mut Outgoing,
+        ip: IpHeader,
+        ethernet: Option<EtherAddr>,
+        device: &InterfaceConfig,
+        pool: &Pool,
+    ) {
+        let (fragment, csum_offset, transport_len) = match IS_USUAL {
+            true => (None, Some(TCP_CSUM_OFFSET), USUAL_HEADER_LEN),
+            false => (m.fragment, m.csum_offset, m.transport.len()),
+        };
         let cut = m.tso_segsz.filter(|_| !device.tso && linked::tso());
         let data = Data::from(&m.data).take(cut.map_or(u32::MAX, u32::from));
         self.len = data.len();
 
         self.headers.clear();
-        if let Some(shost) = device.ethernet {
-            let ether_type = if is_v6(m.ip.dst) { ETHERTYPE_IPV6 } else { ETHERTYPE_IP };
+        if let Some(shost) = ethernet {
+            let ether_type = if is_v6(ip.dst) { ETHERTYPE_IPV6 } else { ETHERTYPE_IP };
             ether::write_header(&mut self.headers, m.ether_dhost, shost, ether_type);
         }
-        let payload_len = m.transport.len() as u32 + data.len();
-        m.ip.write(&mut self.headers, payload_len, m.dont_fragment, m.fragment);
+        let payload_len = transport_len as u32 + data.len();
+        ip.write(&mut self.headers, payload_len, m.dont_fragment, fragment);
         let csum_start = self.headers.len();
         // The capacity covers the longest header of each layer.
-        let _ = self.headers.try_extend_from_slice(&m.transport);
+        let _ = self.headers.try_extend_from_slice(&m.transport[..transport_len]);
         let transport = &mut self.headers[csum_start..];
         if cut.is_some() && data.len() < m.data.len() {
             split_header(transport, &mut m.transport, data.len());
         }
 
         self.offload = None;
-        let Some(offset) = m.csum_offset else {
+        let Some(offset) = csum_offset else {
             if linked::multicast() && m.has_router_alert {
                 include_router_alert(&mut self.headers[csum_start - 20..]);
             }
             return;
         };
-        let sum = if device.checksum_offload && m.ip.proto != IPPROTO_ICMPV6 {
+        let sum = if device.checksum_offload && ip.proto != IPPROTO_ICMPV6 {
             self.offload = Some(Offload {
                 csum_start: csum_start as u16,
                 csum_offset: offset.into(),
                 segment_size: m.tso_segsz.filter(|_| device.tso),
-                family: Family::of(m.ip.dst),
+                family: Family::of(ip.dst),
             });
-            pseudo(&m.ip, transport, data).partial()
+            pseudo(&ip, transport, data).partial()
         } else {
-            cksum(&m.ip, transport, data, pool)
+            cksum(&ip, transport, data, pool)
         };
         put_u16(transport, offset.into(), sum);
     }

@@ -7,9 +7,22 @@
 use kern::socket::{SoState, Socket as So};
 use sys::errno::Errno;
 
-use super::{Inet, Pcb};
+use super::{Inet, Pcb, Sock};
 use crate::in_pcb::{Inpcb, Leaving, Owner};
 use crate::{Interface, Socket, TcpState};
+
+/// Whether a protocol has left anything to be done besides wake-ups.
+#[inline(always)]
+fn is_unsettled(sock: &Sock) -> bool {
+    let may_lack_mbufs = sock.so.is(SoState::NOBUFS | SoState::RCVCLOSED);
+    sock.inp.changed || sock.inp.park.is_some() || may_lack_mbufs
+}
+
+/// Whether [`Inet::sounlock`] has anything to do. After most reads and writes it has not.
+#[inline(always)]
+pub(super) fn needs_epilogue(sock: &Sock) -> bool {
+    !sock.so.so_wakeups.is_empty() || is_unsettled(sock)
+}
 
 impl Inet {
     /// Makes a socket, if need be in the place of the oldest that lingers in `TIME_WAIT`.
@@ -32,9 +45,7 @@ impl Inet {
     /// and this makes it happen. It may free the socket.
     #[inline]
     pub(super) fn sounlock(&mut self, slot: u32) {
-        let sock = &self.socks[slot];
-        let may_lack_mbufs = sock.so.is(SoState::NOBUFS | SoState::RCVCLOSED);
-        if sock.inp.changed || sock.inp.park.is_some() || may_lack_mbufs {
+        if is_unsettled(&self.socks[slot]) {
             self.settle(slot);
         } else {
             self.post_wakeups(slot);

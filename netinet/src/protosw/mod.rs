@@ -24,7 +24,7 @@ use crate::linked::{self, rare_modules};
 use crate::net::{Net, Timer};
 use crate::tcp::{Flows, Lro, Syncache, Tcpcb};
 use crate::wire::{Endpoints, IPPROTO_UDP};
-use crate::{Completion, INET6, Interface, InterfaceConfig, Socket};
+use crate::{Completion, INET6, Interface, InterfaceConfig, SHORTCUTS, Socket};
 
 /// A protocol's control block.
 #[expect(clippy::large_enum_variant, reason = "most sockets are TCP's, and a box would allocate")]
@@ -98,10 +98,13 @@ impl Inet {
 
     /// Runs `work` on a socket, with the rest of the network at hand, and then acts on what it
     /// did, which may free the socket. This stands for holding the inpcb's lock.
-    #[inline]
+    #[cfg_attr(target_pointer_width = "64", inline(always))]
     pub fn with_sock<R>(&mut self, slot: u32, work: impl FnOnce(&mut Sock, &mut Net) -> R) -> R {
-        let result = work(&mut self.socks[slot], &mut self.net);
-        self.sounlock(slot);
+        let sock = &mut self.socks[slot];
+        let result = work(sock, &mut self.net);
+        if !SHORTCUTS || lifecycle::needs_epilogue(sock) {
+            self.sounlock(slot);
+        }
         result
     }
 

@@ -58,7 +58,7 @@ pub(crate) struct Tcp<'a> {
 
 impl Inet {
     /// [`with_sock`](Self::with_sock), for a socket of TCP's. For any other it gives `None`.
-    #[inline]
+    #[cfg_attr(target_pointer_width = "64", inline(always))]
     fn with_tcp<R>(&mut self, slot: u32, work: impl FnOnce(&mut Tcp<'_>) -> R) -> Option<R> {
         self.with_sock(slot, |sock, net| {
             let Pcb::Tcp(tp) = &mut sock.pcb else { return None };
@@ -76,7 +76,7 @@ impl Tcp<'_> {
         &mut self.net.stats.tcp
     }
 
-    #[inline]
+    #[inline(always)]
     fn trace(&mut self, kind: TraceKind) {
         if self.net.trace.is_on() {
             self.record(kind);

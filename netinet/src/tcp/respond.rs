@@ -76,7 +76,7 @@ impl Net {
         let _ = self.tcp_ip_output(m, ip.envelope, self.route_from(inc.laddr, inc.faddr));
         // The other kinds are traced by the caller, which has a tcpcb to show with them.
         if matches!(reason, SendReason::Syn | SendReason::Reset) {
-            self.trace(inc, || TraceKind::Sent(th.describe(to, 0, 0), reason));
+            self.trace(inc, || TraceKind::Sent(th.describe(&to.sacks, 0, 0), reason));
         }
     }
 
@@ -137,7 +137,7 @@ impl Tcp<'_> {
         tp.rcv_adv = tp.rcv_adv.max(tp.rcv_nxt + window);
         let mut to = TcpOpt { ts: self.options(th.flags).ts, ..TcpOpt::default() };
         self.net.tcp_respond(&self.inp.inc, self.inp.options, th, &mut to, None, reason);
-        self.trace(TraceKind::Sent(th.describe(&to, 0, scale), reason));
+        self.trace(TraceKind::Sent(th.describe(&to.sacks, 0, scale), reason));
     }
 
     pub(super) fn tcp_send_challenge_ack(&mut self) {

@@ -59,7 +59,7 @@ impl RttEstimate {
     #[inline]
     fn update(&mut self, rtt: Millis) {
         let delta = 4 * (rtt.0 as i32 - 1) - (self.t_srtt / 8) as i32;
-        self.t_srtt = self.t_srtt.saturating_add_signed(delta).max(1);
+        self.t_srtt = (self.t_srtt as i32 + delta).max(1) as u32;
         self.t_rttvar = (self.t_rttvar - self.t_rttvar / 4 + delta.unsigned_abs()).max(1);
     }
 
@@ -154,7 +154,7 @@ impl Tcp<'_> {
         RttSample { coarse: Some(rtt), timed }
     }
 
-    #[inline]
+    #[cfg_attr(target_pointer_width = "64", inline(always))]
     fn tcp_xmit_timer(&mut self, rtt: Millis) {
         count!(self.stat().tcps_rttupdated);
         let tp = &mut *self.tp;

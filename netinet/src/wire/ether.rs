@@ -38,6 +38,7 @@ pub(crate) fn ether_map_group(group: IpAddr) -> EtherAddr {
     }
 }
 
+#[cfg_attr(target_pointer_width = "64", inline(always))]
 pub(crate) fn write_header(out: &mut Headers, dhost: EtherAddr, shost: EtherAddr, ether_type: u16) {
     for field in [&dhost[..], &shost, &ether_type.to_be_bytes()] {
         // `Headers` has room for the longest header of each layer.

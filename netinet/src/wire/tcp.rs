@@ -3,8 +3,7 @@
 use bitflags::bitflags;
 use sys::mbuf::Chain;
 
-use super::seq::Seq;
-use super::tcp_options::TcpOpt;
+use super::seq::{SackBlk, Seq};
 use super::{Endpoints, IpHeader, Outgoing, Transport, be16, be32, put_u16, put_u32};
 use crate::trace::{Segment, SendReason};
 
@@ -62,8 +61,8 @@ impl TcpHdr {
         self.flags.intersects(flags)
     }
 
-    /// A packet with this header. `transport` is what [`TcpOpt::tcp_addoptions`] made.
-    #[inline]
+    /// A packet with this header. `transport` is what `tcp_addoptions` made.
+    #[cfg_attr(target_pointer_width = "64", inline(always))]
     pub fn packet(
         &self,
         ip: IpHeader,
@@ -89,7 +88,7 @@ impl TcpHdr {
     }
 
     /// The segment as the trace shows it.
-    pub fn describe(&self, to: &TcpOpt, len: u32, scale: u8) -> Segment {
+    pub fn describe(self, sacks: &[SackBlk], len: u32, scale: u8) -> Segment {
         let scale = if self.has(Th::SYN) { 0 } else { scale };
         Segment {
             seq: self.seq.0,
@@ -97,7 +96,7 @@ impl TcpHdr {
             len,
             flags: self.flags.bits().into(),
             window: u32::from(self.win) << scale,
-            sack: core::array::from_fn(|i| to.sacks.get(i).map(|blk| (blk.start.0, blk.end.0))),
+            sack: core::array::from_fn(|i| sacks.get(i).map(|blk| (blk.start.0, blk.end.0))),
         }
     }
 }

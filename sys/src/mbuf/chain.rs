@@ -254,7 +254,10 @@ impl Pool {
             return None;
         }
         let Source::Chain { first } = data.source else { return Some(data.bytes) };
-        let mbuf = self.mbufs.get(first as usize).filter(|m| data.start + data.len <= m.m_len)?;
+        let Some(mbuf) = self.mbufs.get(first as usize) else { return Some(&[]) };
+        if data.start + data.len > mbuf.m_len {
+            return None;
+        }
         let at = (mbuf.m_off + data.start) as usize;
         self.clusters[mbuf.cluster as usize].bytes.get(at..at + data.len as usize)
     }

@@ -36,8 +36,8 @@ impl Net {
     #[inline]
     pub fn tcp_merge_fin(&mut self, ifp: Interface) {
         if self.sysctl.merge_fin() != 0
+            && let Some(ifnet) = self.ifnets.get_mut(ifp).filter(|ifnet| ifnet.queued() > 1)
             && let Some(merge) = self.tcp.ext().merge_fin
-            && let Some(ifnet) = self.ifnets.get_mut(ifp)
         {
             merge(ifnet);
         }

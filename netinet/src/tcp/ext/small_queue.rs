@@ -63,7 +63,7 @@ impl Tcp<'_> {
     pub(in crate::tcp) fn output_after_write(&mut self) {
         self.tso_autosize_write();
         self.tp.t_devq.is_writing = true;
-        self.tcp_output();
+        self.send_all();
         self.tp.t_devq.is_writing = false;
     }
 

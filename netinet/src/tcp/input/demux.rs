@@ -57,11 +57,12 @@ impl Inet {
             seg.header = &bytes[..off];
             seg.envelope.udp_port = udp_port;
         }
-        if !th.has(Th::SYN) {
-            self.tcp_learn_flow(rx, &inc);
-        }
         if apart.is_some() || !self.tcp_lro_rx(&inc, rx.cast, &seg) {
             self.tcp_findpcb(&inc, rx.cast, &mut seg);
+        }
+        // By now the last segment of a handshake has made its connection.
+        if th.has(Th::ACK) {
+            self.tcp_learn_flow(rx, &inc);
         }
     }
 
@@ -154,7 +155,7 @@ impl Inet {
     }
 
     pub(in crate::tcp) fn trace_received(&mut self, inc: &Endpoints, seg: &Seg<'_>) {
-        self.net.trace(inc, || TraceKind::Received(seg.th.describe(&seg.to, seg.tlen(), 0)));
+        self.net.trace(inc, || TraceKind::Received(seg.th.describe(&seg.to.sacks, seg.tlen(), 0)));
     }
 
     pub(in crate::tcp) fn tcp_dropped(&mut self, inc: &Endpoints, why: DropReason) {
@@ -167,12 +168,14 @@ impl Tcp<'_> {
     #[inline]
     fn received(&mut self, seg: &Seg<'_>) -> &mut Self {
         if self.net.trace.is_on() {
-            self.record(TraceKind::Received(seg.th.describe(
-                &seg.to,
-                seg.tlen(),
-                self.tp.snd_scale,
-            )));
+            self.record_received(seg);
         }
         self
+    }
+
+    #[cold]
+    fn record_received(&mut self, seg: &Seg<'_>) {
+        let segment = seg.th.describe(&seg.to.sacks, seg.tlen(), self.tp.snd_scale);
+        self.record(TraceKind::Received(segment));
     }
 }

@@ -11,7 +11,7 @@ use crate::{SHORTCUTS, TcpState};
 
 impl Tcp<'_> {
     /// Deals with a segment that is just what was expected, and says whether it was one.
-    #[inline]
+    #[cfg_attr(target_pointer_width = "64", inline(always))]
     pub(super) fn header_prediction(&mut self, seg: &mut Seg<'_>) -> bool {
         let tp = &*self.tp;
         let th = &seg.th;
@@ -48,6 +48,13 @@ impl Tcp<'_> {
             return false;
         }
         count!(self.stat().tcps_predack);
+        self.take_predicted_ack(seg);
+        true
+    }
+
+    /// Takes an ACK of new data, which brings the same window as the last one.
+    #[cfg_attr(target_pointer_width = "64", inline(never))]
+    fn take_predicted_ack(&mut self, seg: &mut Seg<'_>) {
         self.record_timestamp(seg);
         let news = self.tcp_stack_sack(seg);
         self.free_acked(seg, &news);
@@ -55,7 +62,6 @@ impl Tcp<'_> {
         self.tcp_tlp_ack(seg, true);
         self.tp.snd_wl1 = seg.th.seq;
         self.tp.snd_wl2 = seg.th.ack;
-        true
     }
 
     /// We are the receiver, and this is the next data.
@@ -74,24 +80,30 @@ impl Tcp<'_> {
     ///
     /// FreeBSD takes the long way with such a segment, so this does just what the long way would.
     /// It stands aside while the trace is on, which then shows every step.
-    #[inline]
+    #[inline(always)]
     fn predict_reply(&mut self, seg: &mut Seg<'_>) -> bool {
         let tp = &mut *self.tp;
         let th = seg.th;
-        let is_plain =
-            !tp.is(Tf::RECOVERY | Tf::TLP_SENT) && tp.t_rxtshift == 0 && !tp.t_fb.is_attached();
+        // The base stack has state only while something is amiss.
+        let is_plain = !tp.is(Tf::RECOVERY | Tf::TLP_SENT)
+            && tp.t_rxtshift == 0
+            && (!tp.t_fb.is_attached() || tp.t_fb.maps_every_send());
         let has_newer_window = th.seq.gt(tp.snd_wl1);
         if th.ack != tp.snd_max || !is_plain || !has_newer_window || self.net.trace.is_on() {
             return false;
         }
-        let news = AckNews::in_order(tp, th.ack);
         tp.rcv_wnd = self.so.so_rcv.sbspace().max(tp.rcv_adv.since(tp.rcv_nxt));
         tp.rcv_up = tp.rcv_up.max(tp.rcv_nxt);
-        tp.snd_wl1 = th.seq;
-        tp.snd_wl2 = th.ack;
-        self.record_timestamp(seg);
-        self.free_acked(seg, &news);
-        self.tcp_tlp_ack(seg, true);
+        if tp.t_fb.is_attached() {
+            self.take_predicted_ack(seg);
+        } else {
+            // The same, less the stack. Then the compiler knows that it has no more news than this.
+            let news = AckNews::in_order(tp, th.ack);
+            (tp.snd_wl1, tp.snd_wl2) = (th.seq, th.ack);
+            self.record_timestamp(seg);
+            self.free_acked(seg, &news);
+            self.tcp_tlp_ack(seg, true);
+        }
         self.tcp_autorcvbuf_lossy(seg.tlen());
         self.in_order_input(seg);
         true

@@ -24,6 +24,7 @@ enum Source {
 }
 
 /// The segment that could be sent next.
+#[derive(Clone, Copy)]
 pub(super) struct Plan {
     source: Source,
     pub seq: Seq,
@@ -90,7 +91,7 @@ impl Tcp<'_> {
 
     /// Sends segments until something holds the next one back.
     #[inline(never)]
-    fn send_all(&mut self) {
+    pub(super) fn send_all(&mut self) {
         if self.tp.t_state <= TcpState::Listen {
             return;
         }

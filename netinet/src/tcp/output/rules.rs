@@ -188,7 +188,7 @@ impl Tcp<'_> {
 
     /// The window to advertise, in bytes: zero rather than less than a segment, but with its
     /// right edge never further left than before.
-    #[inline]
+    #[cfg_attr(target_pointer_width = "64", inline(always))]
     pub(in crate::tcp) fn receiver_sws(&self) -> u32 {
         let tp = &*self.tp;
         let sb = &self.so.so_rcv;

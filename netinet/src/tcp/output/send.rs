@@ -12,18 +12,56 @@ use crate::wire::seq::{SackBlk, Seq};
 use crate::wire::tcp::{HEADER_LEN, TCP_MAXWIN, TcpHdr, Th};
 use crate::wire::tcp_options::{TcpOpt, Timestamp, find_cookie};
 use crate::wire::{IP_MAXPACKET, IPPROTO_TCP, Transport, header_len, is_v6};
-use crate::{Interface, Limit};
+use crate::{Interface, Limit, SHORTCUTS};
 
 impl Tcp<'_> {
     /// Sends `plan`, or as much of it as one packet takes. It fails only for lack of queue space
     /// or of mbufs, and then the connection is parked until a packet leaves.
-    #[inline]
-    pub(super) fn send(&mut self, plan: &mut Plan, mut reason: SendReason, idle: bool) -> bool {
+    #[inline(always)]
+    pub(super) fn send(&mut self, plan: &mut Plan, reason: SendReason, idle: bool) -> bool {
+        if !SHORTCUTS {
+            return self.send_any(plan, reason, idle);
+        }
+        // Both ways run the same code. But where the compiler knows the flags and the options, it
+        // leaves out what they rule out, and knows where each byte of the header goes.
+        let tp = &*self.tp;
+        let is_usual = plan.flags == Th::ACK
+            && plan.source == Source::Next
+            && tp.t_flags & (Tf::RCVD_TSTMP | Tf::NOOPT) == Tf::RCVD_TSTMP
+            && tp.sackblks.is_empty()
+            && !self.is_extended(Th::ACK);
+        if is_usual {
+            let transport =
+                TcpOpt { ts: Some(self.timestamp()), ..TcpOpt::default() }.tcp_addoptions();
+            return self.send_with(plan, transport, &[], reason, idle);
+        }
+        core::hint::cold_path();
+        let mut copy = *plan;
+        let is_sent = self.send_any(&mut copy, reason, idle);
+        *plan = copy;
+        is_sent
+    }
+
+    #[cfg_attr(target_pointer_width = "64", inline(never))]
+    fn send_any(&mut self, plan: &mut Plan, mut reason: SendReason, idle: bool) -> bool {
         let mut to = self.options(plan.flags);
         let transport = match self.is_extended(plan.flags) {
             true => self.extended_options(&mut to, plan, &mut reason),
             false => to.tcp_addoptions(),
         };
+        self.send_with(plan, transport, &to.sacks, reason, idle)
+    }
+
+    /// `transport` is a blank header with its options, among which are `sacks`.
+    #[inline(always)]
+    fn send_with(
+        &mut self,
+        plan: &mut Plan,
+        transport: Transport,
+        sacks: &[SackBlk],
+        reason: SendReason,
+        idle: bool,
+    ) -> bool {
         debug_assert!(transport.len() as u32 - HEADER_LEN < self.tp.t_maxseg, "no room for data");
         let segsz = self.tp.t_maxseg - (transport.len() as u32 - HEADER_LEN);
         if plan.len > segsz {
@@ -64,7 +102,7 @@ impl Tcp<'_> {
         self.advance_send_sequence(plan, &th, reason);
         self.note_acknowledged(&th, recwin);
         if self.net.trace.is_on() {
-            self.record(TraceKind::Sent(th.describe(&to, plan.len, self.tp.rcv_scale), reason));
+            self.record(TraceKind::Sent(th.describe(sacks, plan.len, self.tp.rcv_scale), reason));
         }
         true
     }
@@ -78,10 +116,7 @@ impl Tcp<'_> {
         }
         let tp = &*self.tp;
         if tp.is(Tf::RCVD_TSTMP) || (is_syn && tp.is(Tf::REQ_TSTMP)) {
-            to.ts = Some(Timestamp {
-                val: self.net.ticks.0.wrapping_add(tp.ts_offset),
-                ecr: tp.ts_recent,
-            });
+            to.ts = Some(self.timestamp());
         }
         if is_syn {
             to.mss = Some(self.net.tcp_mssopt(&self.inp.inc, self.inp.options));
@@ -91,6 +126,11 @@ impl Tcp<'_> {
             to.sacks = tp.sackblks.blocks(&tp.t_segq);
         }
         to
+    }
+
+    #[inline(always)]
+    fn timestamp(&self) -> Timestamp {
+        Timestamp { val: self.net.ticks.0.wrapping_add(self.tp.ts_offset), ecr: self.tp.ts_recent }
     }
 
     /// The header for a segment that may have a signature or a Fast Open cookie.
@@ -115,7 +155,7 @@ impl Tcp<'_> {
     }
 
     /// Cuts more than one segment's worth down to what one packet takes.
-    #[inline]
+    #[cfg_attr(target_pointer_width = "64", inline(always))]
     fn fit(&mut self, plan: &mut Plan, segsz: u32, idle: bool) {
         let mut len = plan.len.min(self.tso_limit(plan, segsz));
         if len > segsz {
@@ -165,7 +205,7 @@ impl Tcp<'_> {
         device.filter(|device| device.tso).map_or(IP_MAXPACKET, |device| device.tso_max.min(ours))
     }
 
-    #[inline]
+    #[cfg_attr(target_pointer_width = "64", inline(always))]
     fn copy_data(&mut self, plan: &Plan) -> Option<Chain> {
         if (self.lacks_room() || (plan.len > 0 && self.hogs_mbufs())) && !self.gives_up_on_device()
         {
@@ -177,7 +217,7 @@ impl Tcp<'_> {
         }
     }
 
-    #[inline]
+    #[cfg_attr(target_pointer_width = "64", inline(always))]
     fn header(&self, plan: &Plan, recwin: u32) -> TcpHdr {
         let tp = &*self.tp;
         let mut flags = plan.flags;
@@ -222,7 +262,7 @@ impl Tcp<'_> {
         }
     }
 
-    #[inline]
+    #[cfg_attr(target_pointer_width = "64", inline(always))]
     fn count_sent(&mut self, plan: &Plan, reason: SendReason) {
         let stat = &mut self.net.stats.tcp;
         let tp = &mut *self.tp;
@@ -249,7 +289,7 @@ impl Tcp<'_> {
     }
 
     /// Moves past what was sent, times it, and makes sure that it will be sent again if need be.
-    #[inline]
+    #[cfg_attr(target_pointer_width = "64", inline(always))]
     fn advance_send_sequence(&mut self, plan: &Plan, th: &TcpHdr, reason: SendReason) {
         let end = th.seq + plan.len + u32::from(th.has(Th::SYN | Th::FIN));
         if end == th.seq {
@@ -300,7 +340,7 @@ impl Tcp<'_> {
     }
 
     /// Every segment is an ACK, and a window update.
-    #[inline]
+    #[cfg_attr(target_pointer_width = "64", inline(always))]
     fn note_acknowledged(&mut self, th: &TcpHdr, recwin: u32) {
         // A SYN offers all the room there is, however little the data of a Fast Open has left.
         let recwin = if th.has(Th::SYN) { recwin.max(th.win.into()) } else { recwin };

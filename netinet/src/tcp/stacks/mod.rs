@@ -249,16 +249,21 @@ impl Tcp<'_> {
         result
     }
 
-    #[inline(never)]
+    #[cfg_attr(target_pointer_width = "64", inline(always))]
+    #[cfg_attr(not(target_pointer_width = "64"), inline(never))]
     fn take_stack(&mut self) -> Box<dyn TcpFunctions> {
-        self.tp.t_fb.state.take().unwrap_or_else(|| {
-            let mut state = self.net.tcp.modules.stacks.zone(self.tp.t_fb.stack).alloc();
-            state.tfb_init(self);
-            state
-        })
+        self.tp.t_fb.state.take().unwrap_or_else(|| self.new_stack())
     }
 
-    #[inline(never)]
+    #[cfg_attr(target_pointer_width = "64", inline(never))]
+    fn new_stack(&mut self) -> Box<dyn TcpFunctions> {
+        let mut state = self.net.tcp.modules.stacks.zone(self.tp.t_fb.stack).alloc();
+        state.tfb_init(self);
+        state
+    }
+
+    #[cfg_attr(target_pointer_width = "64", inline(always))]
+    #[cfg_attr(not(target_pointer_width = "64"), inline(never))]
     fn put_stack(&mut self, state: Box<dyn TcpFunctions>) {
         debug_assert!(self.tp.t_fb.state.is_none(), "a hook has called another");
         self.tp.t_fb.state = Some(state);
@@ -329,7 +334,7 @@ impl Tcp<'_> {
         Next::InOrder { in_flight: self.tp.snd_nxt.diff(self.tp.snd_una), max_len: u32::MAX }
     }
 
-    #[inline]
+    #[cfg_attr(target_pointer_width = "64", inline(always))]
     pub(super) fn tcp_stack_sent(&mut self, range: SackBlk, reason: SendReason) {
         // The handshake needs no stack: its timer sends the SYN again. What Fast Open sends before
         // the end of it, a stack takes over later, as it would from another stack.

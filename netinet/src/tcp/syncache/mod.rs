@@ -140,7 +140,7 @@ impl Net {
             th.win = (sc.wnd >> sc.rcv_scale()) as u16;
             self.tcp_respond(&sc.inc, sc.ip, th, &mut to, None, SendReason::ChallengeAck);
             return self.trace(&sc.inc, || {
-                TraceKind::Sent(th.describe(&to, 0, sc.rcv_scale()), SendReason::ChallengeAck)
+                TraceKind::Sent(th.describe(&to.sacks, 0, sc.rcv_scale()), SendReason::ChallengeAck)
             });
         }
         th.flags.set(Th::ECE, sc.ecn);

@@ -226,7 +226,7 @@ impl Rack {
     /// timer is set for whatever has been overtaken and still has time.
     pub(super) fn detect_loss(&mut self, tcp: &mut Tcp<'_>) -> u32 {
         tcp.tcp_timer_stop(TcpTimer::Reorder);
-        let Some(latest) = self.latest else { return 0 };
+        let Some(latest) = self.latest.filter(|_| !self.map.is_empty()) else { return 0 };
         let tp = &*tcp.tp;
         let now = tcp.net.now;
         let patience = Micros(latest.rtt.0.saturating_add(self.reo_wnd(tp).0));
