@@ -40,7 +40,8 @@ fn strip<'a>(unit: &'a str, endings: &[&str]) -> Option<&'a str> {
 pub fn rate(text: &str) -> Result<u64, String> {
     let written = split(text).map_or("", |(_, unit)| unit);
     if written.ends_with("BPS") {
-        return Err("that could be bits or bytes: write, say, 100Mbit/s or 100MB/s".into());
+        note!("bsdnet: {text} is taken as bits a second; for bytes, write, say, 100MB/s");
+        return rate(&text.to_lowercase());
     }
     // Hardly any link is this slow, so megabits were probably meant.
     if text.parse().is_ok_and(|bits: u16| (1..=10_000).contains(&bits)) {
@@ -170,7 +171,8 @@ mod tests {
 
     #[test]
     fn spellings_of_one_quantity_agree() {
-        for text in ["100mbit", "100Mbit/s", "100 Mbps", "0.1gbit", "100M", "100000kbit"] {
+        for text in ["100mbit", "100Mbit/s", "100 Mbps", "100MBPS", "0.1gbit", "100M", "100000kbit"]
+        {
             assert_eq!(rate(text), Ok(100_000_000), "{text}");
         }
         for text in
@@ -211,7 +213,7 @@ mod tests {
 
     #[test]
     fn what_is_ambiguous_or_out_of_range_is_refused() {
-        for text in ["", "100ms", "0mbit", "-1mbit", "12MBPS", "1.2.3mbit", "nan", "1e999bit"] {
+        for text in ["", "100ms", "0mbit", "-1mbit", "1.2.3mbit", "nan", "1e999bit"] {
             assert!(rate(text).is_err(), "{text}");
         }
         for text in ["20", "-1ms", "25h", "ms", &format!("{}s", "9".repeat(400))] {
