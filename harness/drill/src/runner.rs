@@ -65,6 +65,7 @@ impl Runner {
     ///
     /// # Errors
     /// As for `run`.
+    #[doc(hidden)]
     pub fn run_printing(
         &self,
         script: &str,

@@ -109,6 +109,7 @@ impl Explanation {
     }
 
     /// Replaces [`Verdict::options`], for a program that knows how the run was set up.
+    #[doc(hidden)]
     pub fn set_options(&mut self, options: String) {
         self.verdict.options = options;
     }

@@ -132,6 +132,7 @@ impl Recorder {
 
     /// Notes that the queue on the way from `host` into the link numbered `link` now holds
     /// `packets`. That tells a queue from jitter, and the report plots the first four queues.
+    #[doc(hidden)]
     pub fn record_queue(&mut self, host: &str, link: usize, now: Instant, packets: u32) {
         self.tally.overview.note_queue(host, link, now.as_nanos(), packets);
         entry(&mut self.tally.backlogs, host).note(now.as_nanos(), packets);
@@ -140,6 +141,7 @@ impl Recorder {
     /// Notes that the path from `host` has dropped so many more packets: for lack of room in a
     /// queue, `early` as RED and CoDel do, and for any `other` reason. Without this a verdict cannot
     /// tell congestion from other loss. Zeros say that the path is watched.
+    #[doc(hidden)]
     pub fn record_drops(&mut self, host: &str, overflowed: u64, early: u64, other: u64) {
         let more = Drops { overflowed, early, has_lost: [overflowed, early, other] != [0; 3] };
         entry(&mut self.tally.drops, host).add(more);
@@ -147,6 +149,7 @@ impl Recorder {
 
     /// Forgets all that was found before `now`, such as a warm-up. What is known of the open
     /// connections and of their paths is kept, and the file of [`Recorder::write_trace`] goes on.
+    #[doc(hidden)]
     pub fn restart(&mut self, now: Instant) {
         let now = now.as_nanos();
         self.tally.restart();

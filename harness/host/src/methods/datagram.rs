@@ -114,7 +114,7 @@ macro_rules! udp_methods {
 
         /// Lets `configure` set options on a new socket, and then binds it. It is for the options
         /// that come too late afterwards: [`set_only_v6`](Self::set_only_v6),
-        /// [`set_reuse_address`](Self::set_reuse_address) and [`set_reuse_port`](Self::set_reuse_port).
+        /// [`set_reuseaddr`](Self::set_reuseaddr) and [`set_reuseport`](Self::set_reuseport).
         ///
         /// # Errors
         /// As for [`bind`](Self::bind), or whatever `configure` fails with.
@@ -148,9 +148,9 @@ macro_rules! udp_methods {
         reject_method!();
         multicast_methods!();
         only_v6_methods!();
-        option_methods!(set_reuse_address, reuse_address, SO_REUSEADDR: bool,
+        option_methods!(set_reuseaddr, reuseaddr, SO_REUSEADDR: bool,
             "whether it may share its port with a socket that is bound to another address.");
-        option_methods!(set_reuse_port, reuse_port, SO_REUSEPORT: bool,
+        option_methods!(set_reuseport, reuseport, SO_REUSEPORT: bool,
             "whether sockets that all set it may share a port, and each get every multicast.");
     };
 }

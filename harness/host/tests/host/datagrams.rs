@@ -20,7 +20,7 @@ const FAR: Ipv4Addr = Ipv4Addr::new(198, 51, 100, 7);
 const ECHO_REQUEST: [u8; 10] = [8, 0, 0, 0, 0, 0, 0, 1, b'h', b'i'];
 
 fn bind(host: &Host, addr: impl Into<SocketAddr>) -> UdpSocket {
-    let socket = UdpSocket::bind_with(host, addr, |it| it.set_reuse_port(true)).unwrap();
+    let socket = UdpSocket::bind_with(host, addr, |it| it.set_reuseport(true)).unwrap();
     socket.set_read_timeout(Some(AGES)).unwrap();
     socket
 }

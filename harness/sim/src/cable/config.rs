@@ -303,6 +303,7 @@ impl LinkConfig {
     ///
     /// # Errors
     /// Names the first that is out of range.
+    #[doc(hidden)]
     pub fn validate(&self) -> Result<(), Error> {
         let chances = [self.loss, self.reorder.0, self.duplicate, self.corrupt];
         let why = if self.rate == 0 {
