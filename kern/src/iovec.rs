@@ -46,8 +46,6 @@ impl<B: Deref<Target = [u8]>> Buffers for &[B] {
 #[derive(Clone, Copy)]
 pub struct Iovec<'a> {
     buffers: &'a dyn Buffers,
-    /// Most writes have no other, and so never ask `buffers`.
-    first: &'a [u8],
     count: usize,
     len: usize,
 }
@@ -57,14 +55,12 @@ impl<'a> Iovec<'a> {
     #[inline]
     pub fn new<B: Deref<Target = [u8]>>(buffers: &'a &'a [B]) -> Self {
         let len = buffers.iter().map(|buffer| buffer.len()).fold(0, usize::saturating_add);
-        let first = buffers.first().map_or(&[][..], |first| first);
-        Self { buffers, first, count: buffers.len(), len }
+        Self { buffers, count: buffers.len(), len }
     }
 
     /// Borrows one `buffer` that need not be copied.
     pub fn handed_over(buffer: &'a HandedOver<'a>) -> Self {
-        let first = buffer.buffer(0);
-        Self { buffers: buffer, first, count: 1, len: first.len() }
+        Self { buffers: buffer, count: 1, len: buffer.buffer(0).len() }
     }
 
     /// See [`Buffers::attach`].
@@ -82,7 +78,6 @@ impl<'a> Iovec<'a> {
     /// Each in turn.
     #[inline]
     pub fn iter(self) -> impl Iterator<Item = &'a [u8]> {
-        (0..self.count)
-            .map(move |index| if index == 0 { self.first } else { self.buffers.buffer(index) })
+        (0..self.count).map(move |index| self.buffers.buffer(index))
     }
 }

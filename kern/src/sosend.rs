@@ -2,6 +2,7 @@
 
 use core::task::Poll;
 
+use sys::SHORTCUTS;
 use sys::errno::Errno;
 use sys::mbuf::{Chain, Data, Purpose};
 use sys::socket::{MsgFlags, Uio};
@@ -54,7 +55,7 @@ pub fn sosend(
             pass = MsgFlags::empty();
         }
         pr.pru_send(len, pass);
-        if len as usize == resid {
+        if SHORTCUTS && len as usize == resid {
             return Poll::Ready(Ok(uio.offset));
         }
     }

@@ -99,6 +99,7 @@ impl Inet {
     /// Runs `work` on a socket, with the rest of the network at hand, and then acts on what it
     /// did, which may free the socket. This stands for holding the inpcb's lock.
     #[cfg_attr(target_pointer_width = "64", inline(always))]
+    #[cfg_attr(not(target_pointer_width = "64"), inline)]
     pub fn with_sock<R>(&mut self, slot: u32, work: impl FnOnce(&mut Sock, &mut Net) -> R) -> R {
         let sock = &mut self.socks[slot];
         let result = work(sock, &mut self.net);

@@ -59,6 +59,7 @@ pub(crate) struct Tcp<'a> {
 impl Inet {
     /// [`with_sock`](Self::with_sock), for a socket of TCP's. For any other it gives `None`.
     #[cfg_attr(target_pointer_width = "64", inline(always))]
+    #[cfg_attr(not(target_pointer_width = "64"), inline)]
     fn with_tcp<R>(&mut self, slot: u32, work: impl FnOnce(&mut Tcp<'_>) -> R) -> Option<R> {
         self.with_sock(slot, |sock, net| {
             let Pcb::Tcp(tp) = &mut sock.pcb else { return None };
