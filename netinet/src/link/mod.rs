@@ -165,7 +165,7 @@ impl Ifnet {
         self.if_snd.is_empty()
     }
 
-    /// How many are.
+    /// How many packets are queued.
     #[inline]
     pub fn queued(&self) -> usize {
         self.if_snd.len()

@@ -254,6 +254,7 @@ impl Pool {
             return None;
         }
         let Source::Chain { first } = data.source else { return Some(data.bytes) };
+        // The chain of a bare ACK has no mbuf.
         let Some(mbuf) = self.mbufs.get(first as usize) else { return Some(&[]) };
         if data.start + data.len > mbuf.m_len {
             return None;

@@ -89,7 +89,8 @@ impl Tcp<'_> {
         self.allowance.unwrap_or(self.tp.t_cc.cwnd())
     }
 
-    /// Sends segments until something holds the next one back.
+    /// Sends segments until something holds the next one back. It is `tcp_output`, for a caller that
+    /// knows that there is data.
     #[inline(never)]
     pub(super) fn send_all(&mut self) {
         if self.tp.t_state <= TcpState::Listen {

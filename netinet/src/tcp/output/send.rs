@@ -36,12 +36,14 @@ impl Tcp<'_> {
             return self.send_with(plan, transport, &[], reason, idle);
         }
         core::hint::cold_path();
+        // Lending the original would make the usual path keep it in memory too.
         let mut copy = *plan;
         let is_sent = self.send_any(&mut copy, reason, idle);
         *plan = copy;
         is_sent
     }
 
+    /// [`send`](Self::send), with whatever flags and options.
     #[cfg_attr(target_pointer_width = "64", inline(never))]
     fn send_any(&mut self, plan: &mut Plan, mut reason: SendReason, idle: bool) -> bool {
         let mut to = self.options(plan.flags);
