@@ -188,7 +188,9 @@ impl Rack {
         let before = self.dup_delivered;
         if is_duplicate {
             tp.t_fb.t_dupacks = tp.t_fb.t_dupacks.saturating_add(1);
-            self.dup_delivered += maxseg;
+            // After a timeout, it may be of a needless copy. Sending another segment for each would
+            // repeat the whole window, however little of it the peer keeps.
+            self.dup_delivered += if self.after_timeout { 0 } else { maxseg };
         } else {
             // Of what an ACK frees, all but the segment that filled the hole has been counted.
             self.dup_delivered = before.saturating_sub(news.acked.saturating_sub(maxseg));
