@@ -19,16 +19,9 @@ impl Tcp<'_> {
     /// Keeps what both SYNs offered.
     pub(super) fn adopt_syn_options(&mut self, seg: &Seg<'_>) {
         self.tcp_ecn_input_syn_sent(seg);
+        self.adopt_scale(seg);
         let tp = &mut *self.tp;
         let allowed = !tp.is(Tf::NOOPT);
-        // A SYN-ACK with a scale answers an earlier SYN, from before we left the options out.
-        if seg.th.has(Th::ACK) && self.net.sysctl.rexmit_drop_options() != 0 && tp.t_rxtshift >= 3 {
-            tp.t_flags.set(Tf::REQ_SCALE, self.net.sysctl.wants_wscale());
-        }
-        match seg.to.wscale.filter(|_| allowed && tp.is(Tf::REQ_SCALE)) {
-            Some(shift) => (tp.t_flags, tp.snd_scale) = (tp.t_flags | Tf::RCVD_SCALE, shift),
-            None => tp.t_flags -= Tf::REQ_SCALE,
-        }
         match seg.to.ts.filter(|_| allowed && tp.is(Tf::REQ_TSTMP)) {
             Some(ts) => {
                 tp.t_optlen += if tp.is(Tf::RCVD_TSTMP) { 0 } else { TCPOLEN_TSTAMP_APPA };
@@ -48,6 +41,18 @@ impl Tcp<'_> {
         }
         if let Some(hooks) = self.fastopen() {
             (hooks.update_cache)(self, seg);
+        }
+    }
+
+    fn adopt_scale(&mut self, seg: &Seg<'_>) {
+        let tp = &mut *self.tp;
+        // A SYN-ACK with a scale answers an earlier SYN, from before we left the options out.
+        if seg.th.has(Th::ACK) && self.net.sysctl.rexmit_drop_options() != 0 && tp.t_rxtshift >= 3 {
+            tp.t_flags.set(Tf::REQ_SCALE, self.net.sysctl.wants_wscale());
+        }
+        match seg.to.wscale.filter(|_| !tp.is(Tf::NOOPT) && tp.is(Tf::REQ_SCALE)) {
+            Some(shift) => (tp.t_flags, tp.snd_scale) = (tp.t_flags | Tf::RCVD_SCALE, shift),
+            None => tp.t_flags -= Tf::REQ_SCALE,
         }
     }
 
@@ -115,6 +120,10 @@ impl Tcp<'_> {
         count!(self.stat().tcps_connects);
         if self.so.is(SoState::ISCONNECTING) {
             self.so.soisconnected();
+        }
+        if self.tp.is(Tf::NEEDSYN) && !self.tp.is(Tf::RCVD_SCALE) {
+            // The SYNs crossed, so only the peer's SYN-ACK can say which of ours it has had.
+            self.adopt_scale(seg);
         }
         let tp = &mut *self.tp;
         if tp.t_flags.contains(Tf::REQ_SCALE | Tf::RCVD_SCALE) {
