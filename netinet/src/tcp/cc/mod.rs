@@ -326,6 +326,11 @@ impl Tcp<'_> {
         self.cc_cong_signal(Congestion::Timeout);
     }
 
+    /// Segments may have grown. A window of less than one would hold every full segment back.
+    pub(super) fn cc_fit_segment(&mut self) {
+        self.tp.t_cc.snd_cwnd = self.tp.t_cc.snd_cwnd.max(self.tp.tcp_maxseg());
+    }
+
     /// Keeps what [`cc_undo`](Self::cc_undo) would put back.
     pub(super) fn cc_remember(&mut self) {
         let tp = &mut *self.tp;

@@ -153,6 +153,7 @@ impl Tcp<'_> {
             _ => {}
         }
         self.inp.options.envelope.is_signed = on;
+        self.cc_fit_segment();
         Ok(())
     }
 
